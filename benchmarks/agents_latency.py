@@ -72,7 +72,7 @@ async def work(url: str, token: str, names: list[str], timings: Timings) -> None
 async def together(url: str, lab: Lab, agents: int, rounds: int) -> Timings:
     timings: Timings = defaultdict(list)
     names = [f"agent-{number}-of-{agents}" for number in range(agents)]
-    tokens = map(Tokens(lab.home).issue, names)
+    tokens = map(Tokens(lab.paths).issue, names)
     protocols = ([f"{name}-{round_}" for round_ in range(rounds)] for name in names)
     await asyncio.gather(*(work(url, *given, timings) for given in zip(tokens, protocols, strict=True)))
     return timings
@@ -86,7 +86,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         os.environ.update({f"XDG_{kind}_HOME": f"{scratch}/{kind}" for kind in ("DATA", "STATE")})
         with Lab.init(Path(scratch, "lab")) as lab:
-            Tokens(lab.home).issue("unused")
+            Tokens(lab.paths).issue("unused")
             line = [sys.executable, "-m", "lab", "serve", "--lab", str(lab.root), "--port", "0"]
             with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as server:
                 try:

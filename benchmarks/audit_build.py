@@ -16,15 +16,16 @@ from typing import Any
 
 from benchmarks.ledger_build import append_in_bulk
 from lab import Lab, Refused
-from lab.advisor import events, stages
+from lab.advisor import stages
 from lab.advisor.decide import decide
 from lab.advisor.evolve import evolve
 from lab.advisor.rules.frozen import pins_of
 from lab.advisor.state import State
-from lab.journal import as_stored, body_of, event_of
-from lab.protocol.claim import Claim
-from lab.protocol.plan import Plan
-from lab.value import digest
+from lab.schema import events
+from lab.schema.claim import Claim
+from lab.schema.plan import Plan
+from lab.schema.value import digest
+from lab.store.journal import as_stored, body_of, event_of
 
 SCRIPT = """import json
 json.dump({"accuracy": 0.9}, open("metrics.json", "w"))
@@ -90,7 +91,7 @@ class Grower:
             yield events.CellFinished(**here)
         yield events.RunEnded(protocol=name, spent=spent, outcome="finished")
         if number % 10 == 3:
-            yield self._registered(plan.but(id=f"{name}-again"))
+            yield self._registered(plan.replace(id=f"{name}-again"))
         if number % 10 == 4:
             said = {"text": "It was measured.", "as": "descriptive", "cites": [f"{name}/test"]}
             fields = {"id": f"c{number}", "title": "A claim", "statements": [said], "prior_work": SEARCHES}
@@ -110,9 +111,9 @@ class Grower:
         return events.Registered(plan=plan, hash=digest(plan.as_json()), overlaps=overlaps)
 
     def _output(self, text: str) -> events.Output:
-        return self.output.but(
-            metrics={"accuracy": events.Reading(value=self.chance.uniform(0.75, 1))},
-            tables={"scores": self.output.tables["scores"].but(sha256=self._store(f"the table of {text}"))},
+        return self.output.replace(
+            metrics={"accuracy": events.StoredMetric(value=self.chance.uniform(0.75, 1))},
+            tables={"scores": self.output.tables["scores"].replace(sha256=self._store(f"the table of {text}"))},
             log=self._store(f"the log of {text}"),
         )
 
@@ -127,7 +128,7 @@ class Grower:
 def build(folder: Path, entries: int, rows: int) -> None:
     with Lab.init(folder) as lab:
         for name, seeds in (("one", 1), ("three", 3)):
-            lab.register(write_protocol(lab.home.protocols / name, name, rows, seeds))
+            lab.register(write_protocol(lab.paths.protocols / name, name, rows, seeds))
             lab.run(name)
         append_in_bulk(lab.journal.ledger, Grower(lab, rows).entries(entries))
 

@@ -17,8 +17,8 @@ from playwright.sync_api import Browser, sync_playwright
 from benchmarks.common import timed
 from instruments.models.tokens import load_tokenizer
 from lab import Lab
-from lab.views.explorer import Explorer
-from lab.views.explorer.server import Server
+from lab.explorer import Explorer
+from lab.explorer.server import Server
 
 REPEATS, PROMPT_TOKENS = 5, 20
 PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"

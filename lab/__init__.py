@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from lab.errors import BadInput, EnvironmentFailed, LabError, Refused, VerificationFailed
+from lab.schema.errors import BadInput, EnvironmentFailed, LabError, Refused, VerificationFailed
 
 if TYPE_CHECKING:
     from lab.api import Lab

@@ -5,7 +5,7 @@ from ledger.blobs import Blobs
 from ledger.core import Ledger
 from ledger.entry import Entry, canonical
 from ledger.errors import LedgerError, Tampered, Unavailable
-from ledger.state import Projection, Records
+from ledger.projection import Projection, Records
 from ledger.views import View, Writer
 
 __all__ = [

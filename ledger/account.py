@@ -28,7 +28,7 @@ _MAX_EXPORT_BYTES = 1 << 20
 _MALFORMED = (ValueError, TypeError, KeyError, RecursionError, UnsupportedAlgorithm)
 
 
-class Memory(NamedTuple):
+class RememberedHead(NamedTuple):
     """The last head that this account saw of the ledger `lab`, and where."""
 
     lab: str
@@ -63,18 +63,18 @@ def save_key(lab: str, key: Ed25519PrivateKey) -> None:
     _write(_key_path(lab, sshsig.public_key(key)), text)
 
 
-def recall(lab: str) -> Memory | None:
-    return _recall(_head_path(lab), lambda fields: Memory(lab, _parse_head(fields["head"]), fields["folder"]))
+def recall(lab: str) -> RememberedHead | None:
+    return _recall(_head_path(lab), lambda fields: RememberedHead(lab, _parse_head(fields["head"]), fields["folder"]))
 
 
-def last_in(folder: Path) -> Memory | None:
+def last_in(folder: Path) -> RememberedHead | None:
     """The ledger that this account last saw in `folder`, unless it has since been seen elsewhere."""
     memory = _recall(place_path(folder), lambda fields: recall(fields["lab"]))
     return memory if memory and memory.folder == str(folder) else None
 
 
 def remember(lab: str, head: Checkpoint, folder: Path) -> None:
-    if recall(lab) != Memory(lab, head, str(folder)):
+    if recall(lab) != RememberedHead(lab, head, str(folder)):
         _write(_head_path(lab), json.dumps({"head": head._asdict(), "folder": str(folder)}))
     if _recall(place_path(folder), lambda fields: fields["lab"] == lab) is not True:
         _write(place_path(folder), json.dumps({"lab": lab}))

@@ -34,7 +34,7 @@ class Checkpoint(NamedTuple):
         return [type(field) for field in self] == [int, str, str, str] and bool(_COMMIT.fullmatch(self.commit))
 
 
-class Step(NamedTuple):
+class CheckedEntry(NamedTuple):
     entry: Entry
     checkpoint: Checkpoint
 
@@ -45,7 +45,7 @@ class Stored(NamedTuple):
     signature: bytes
 
 
-def follow(repository: Repository, after: Checkpoint | None, tip: str) -> Iterator[Step]:
+def follow(repository: Repository, after: Checkpoint | None, tip: str) -> Iterator[CheckedEntry]:
     """Checks and yields every entry from the trusted point `after`, or from the start, to the commit `tip`."""
     if after and after.commit == tip:
         return
@@ -62,7 +62,7 @@ def follow(repository: Repository, after: Checkpoint | None, tip: str) -> Iterat
                 problem = f"has commit {commit}, where one that adds this entry and nothing else is {history.commit}"
                 raise bad_entry(entry.seq, f"{problem}: the git history is not append-only")
             after = Checkpoint(entry.seq, entry.hash, commit, key)
-            yield Step(entry, after)
+            yield CheckedEntry(entry, after)
 
 
 def check(stored: Stored, before: Checkpoint | None) -> tuple[Entry, str]:
@@ -88,12 +88,12 @@ def check(stored: Stored, before: Checkpoint | None) -> tuple[Entry, str]:
 
 def extend(
     history: History, after: Checkpoint | None, data: bytes, key: Ed25519PrivateKey
-) -> tuple[Step, list[GitObject]]:
+) -> tuple[CheckedEntry, list[GitObject]]:
     """Signs a new entry and returns its git objects. It passes the verifier's checks before anything is stored."""
     stored = Stored(after.seq + 1 if after else 0, data, sshsig.sign(key, NAMESPACE, data).encode())
     entry, next_key = check(stored, after)
     objects = history.add(entry, stored.data, stored.signature)
-    return Step(entry, Checkpoint(entry.seq, entry.hash, objects[-1].id, next_key)), objects
+    return CheckedEntry(entry, Checkpoint(entry.seq, entry.hash, objects[-1].id, next_key)), objects
 
 
 def resume(objects: Objects, after: Checkpoint | None) -> History:

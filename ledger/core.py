@@ -17,17 +17,17 @@ from typing import Any, Self, TypeVar
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger import account, index, sshsig
-from ledger.account import Memory
-from ledger.chain import Checkpoint, Step, Stored, extend, follow, read_one, read_stored, resume
+from ledger.account import RememberedHead
+from ledger.chain import CheckedEntry, Checkpoint, Stored, extend, follow, read_one, read_stored, resume
 from ledger.entry import CREATED, KEY_ROTATED, NAMESPACE, OWN_KINDS, RECOVERED, Entry, decode, encode
 from ledger.errors import LedgerError, Tampered, Unavailable, on_disk
 from ledger.files import draft_path, sync
 from ledger.hashtree import Altered, digest
 from ledger.history import History
-from ledger.index import Index, Unusable
+from ledger.index import Index, UnusableIndex
+from ledger.projection import ProjectedRecords, Projection, fold
 from ledger.rebuild import rebuild
 from ledger.repository import Repository
-from ledger.state import Projection, State, fold
 from ledger.views import View, Writer
 
 T = TypeVar("T")
@@ -185,23 +185,23 @@ class Ledger:
                 "Get a copy of the ledger that reaches that head.",
             )
 
-    def read(self, projection: Projection, look: Callable[[View], T]) -> T:
-        """Calls `look`, and again if the index proves unsound meanwhile. No call sees a forged record."""
+    def read(self, projection: Projection, query: Callable[[View], T]) -> T:
+        """Calls `query`, and again if the index proves unsound meanwhile. No call sees a forged record."""
         if self._as_stranger or not account.has_keys(self.id) or not os.access(self.folder, os.W_OK):
-            return look(self._replay(projection))
+            return query(self._replay(projection))
         head = self.checkpoint()
         if not account.has_key(self.id, head.key):
-            return look(self._replay(projection))
-        if account.recall(self.id) == Memory(self.id, head, str(self.folder)):
-            with suppress(Altered, Unusable), closing(Index(self.folder)) as stored:
+            return query(self._replay(projection))
+        if account.recall(self.id) == RememberedHead(self.id, head, str(self.folder)):
+            with suppress(Altered, UnusableIndex), closing(Index(self.folder)) as stored:
                 if stored.seal and (stored.seal.head, stored.seal.version) == (head, projection.version):
-                    return look(View(stored.get, self._entry_at(head)))
-        with suppress(Altered, Unusable), ExitStack() as stack:
+                    return query(View(stored.get, self._entry_at(head)))
+        with suppress(Altered, UnusableIndex), ExitStack() as stack:
             with self._locked(to_append=False) as head:
                 state = stack.enter_context(self._state(projection, head))
-            return look(View(state.peek, self._entry_at(head)))
+            return query(View(state.peek, self._entry_at(head)))
         with self._locked(to_append=False) as head, self._state(projection, head) as state:
-            return look(View(state.get, self._entry_at(head)))
+            return query(View(state.get, self._entry_at(head)))
 
     def write(self, projection: Projection, act: Callable[[Writer], T]) -> T:
         """Calls `act` once, under the write lock. An unsound index is mended beneath it."""
@@ -244,7 +244,7 @@ class Ledger:
                 reached = reached or own is None or head == own.head
             lost = lost if reached else own
             if lost is None and (witnessed := elsewhere()):
-                lost = Memory(self.id, witnessed, "")
+                lost = RememberedHead(self.id, witnessed, "")
             if lost is None:
                 raise LedgerError("There is nothing to recover: the ledger holds the last head seen.", "Carry on.")
             key = account.load_key(self.id, head.key)
@@ -274,7 +274,7 @@ class Ledger:
             account.remember(self.id, known.head if known and known.head.seq >= head.seq else head, self.folder)
             account.load_key(self.id, self.checkpoint().key)
 
-    def _verify(self) -> Iterator[Step]:
+    def _verify(self) -> Iterator[CheckedEntry]:
         """Every entry, checked against the one before and against what this account remembers."""
         # Recalled before the branch is read, or an append in between would look like a lost tail.
         own, here = self._memories()
@@ -305,7 +305,7 @@ class Ledger:
             )
         self._verified_to = head
 
-    def _memories(self) -> tuple[Memory | None, Memory | None]:
+    def _memories(self) -> tuple[RememberedHead | None, RememberedHead | None]:
         """Of this ledger, and of whichever was last in its folder."""
         return (None, None) if self._as_stranger else (account.recall(self.id), account.last_in(self.folder))
 
@@ -343,17 +343,21 @@ class Ledger:
             yield head
 
     @contextmanager
-    def _state(self, projection: Projection, head: Checkpoint) -> Iterator[State]:
-        with closing(State(self._repository, projection, head, account.load_key(self.id, head.key))) as state:
+    def _state(self, projection: Projection, head: Checkpoint) -> Iterator[ProjectedRecords]:
+        with closing(
+            ProjectedRecords(self._repository, projection, head, account.load_key(self.id, head.key))
+        ) as state:
             state.open()
             yield state
 
-    def _rotate(self, head: Checkpoint, actor: str) -> Step:
+    def _rotate(self, head: Checkpoint, actor: str) -> CheckedEntry:
         old, new = account.load_key(self.id, head.key), Ed25519PrivateKey.generate()
         account.save_key(self.id, new)
         return self._append(head, KEY_ROTATED, {"public_key": sshsig.public_key(new)}, actor, old)
 
-    def _append(self, head: Checkpoint, kind: str, body: Mapping[str, Any], actor: str, key: Ed25519PrivateKey) -> Step:
+    def _append(
+        self, head: Checkpoint, kind: str, body: Mapping[str, Any], actor: str, key: Ed25519PrivateKey
+    ) -> CheckedEntry:
         data = encode(head.seq + 1, head.hash, kind, body, actor)
         with self._repository.objects() as stored:
             step, objects = extend(resume(stored, head), head, data, key)
@@ -366,5 +370,5 @@ class Ledger:
         return step
 
 
-def _describe(memory: Memory) -> dict[str, Any]:
+def _describe(memory: RememberedHead) -> dict[str, Any]:
     return {"lab": memory.lab, "seq": memory.head.seq, "hash": memory.head.hash}

@@ -20,7 +20,7 @@ class Altered(Exception):
     """The index does not match its seal."""
 
 
-class Update(NamedTuple):
+class TreeUpdate(NamedTuple):
     root: str | None
     nodes: dict[str, bytes]
 
@@ -45,7 +45,7 @@ class HashTree:
         if self._digest_of(digest(key_bytes(key))) != (None if value is None else digest(value)):
             raise Altered(f"the record {key!r} was changed, added or deleted")
 
-    def updated(self, changes: Mapping[str, str]) -> Update:
+    def updated(self, changes: Mapping[str, str]) -> TreeUpdate:
         """The root and the nodes that `changes` would give. The tree itself stays as it is."""
         changed = {digest(key_bytes(key)): digest(value.encode()) for key, value in changes.items()}
         nodes: dict[str, bytes] = {}
@@ -58,7 +58,7 @@ class HashTree:
                     self._children(name) | children, sort_keys=True, separators=(",", ":")
                 ).encode()
             changed = {name: digest(nodes[name]) for name in parents}
-        return Update(changed.get("", self.root), nodes)
+        return TreeUpdate(changed.get("", self.root), nodes)
 
     def addresses(self, name: str = "") -> Iterator[str]:
         """Every record's address, checking each node on the way."""

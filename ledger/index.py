@@ -21,7 +21,7 @@ _LAYOUT = 1
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
-class Unusable(Exception):
+class UnusableIndex(Exception):
     """The index is absent, corrupt, of another layout, or on a disk that refuses it."""
 
 
@@ -100,14 +100,14 @@ class Index:
     def _read_seal(self) -> Seal:
         text, signature = self._value("seal", "text"), self._value("seal", "signature")
         if text is None or signature is None:
-            raise Unusable("it has no seal")
+            raise UnusableIndex("it has no seal")
         signer = sshsig.own_signer(signature.decode("latin-1"), NAMESPACE, text)
         if signer is None:
             raise Altered("its seal does not match its signature")
         try:
             fields = json.loads(text)
             if fields["layout"] != _LAYOUT:
-                raise Unusable("it has another layout")
+                raise UnusableIndex("it has another layout")
             seal = Seal(Checkpoint(*fields["head"]), fields["version"], fields["root"])
         except (ValueError, TypeError, KeyError, RecursionError) as error:
             raise Altered("its seal is malformed") from error
@@ -130,7 +130,7 @@ def audit(folder: Path, version: str, expected: Mapping[str, str], head: Entry) 
             f"Find out what altered it, then delete {folder / SET_ASIDE}.",
         )
     try:
-        with suppress(Unusable), closing(Index(folder)) as stored:
+        with suppress(UnusableIndex), closing(Index(folder)) as stored:
             stored.check_all()
             seal = stored.seal
             current = seal is not None and (seal.head.hash, seal.version) == (head.hash, version)
@@ -156,4 +156,4 @@ def _usable() -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, UnicodeDecodeError) as error:  # a corrupt schema can garble SQLite's own message
-        raise Unusable(str(error)) from error
+        raise UnusableIndex(str(error)) from error

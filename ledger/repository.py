@@ -11,7 +11,7 @@ from ledger.entry import MAX_BYTES
 from ledger.errors import Tampered, Unavailable, disk_failure, on_disk
 from ledger.files import sync
 from ledger.history import GitObject, pack
-from ledger.lock import WriteLock
+from ledger.locks import WriteLock
 
 BRANCH = "refs/heads/main"
 

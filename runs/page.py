@@ -8,8 +8,8 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from lab import Lab
-from lab.views.claims import ClaimStatus
-from lab.views.status import CellStatus, MetricView, ProtocolStatus
+from lab.queries.claims import ClaimStatus
+from lab.queries.status import CellStatus, MetricView, ProtocolStatus
 
 FOLDER = Path(__file__).parent
 

@@ -3,30 +3,24 @@
 # An argument may be far longer than any path, at which pathlib raises and os.path says no.
 # ruff: noqa: PTH110, PTH111, PTH112, PTH113
 
-from __future__ import annotations
-
 import os
 import re
 import shutil
 import tempfile
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
 
 from instruments import Data, Files, InputError
-from instruments.command.options import METRICS_FILE, Value
+from instruments.command.options import METRICS_FILE, CommandOptions, Value
 from instruments.data import is_tabular
 from instruments.data.lines import has_mark
 from instruments.errors import suggest
-
-if TYPE_CHECKING:
-    from instruments.command.command import Command
 
 _SHELL_OPERATORS = ("|", "||", "&&", ">", ">>", "<", "2>", "2>&1")
 _SKIP_MARK = 'In Python, open it with `encoding="utf-8-sig"`.'
 _PIN_IT = "Declare it under the protocol's `inputs`, as `code` or `data`, and pass it as $name."
 
 
-def check_command(command: Command, protocol_folder: Path) -> None:
+def check_command(command: CommandOptions, protocol_folder: Path) -> None:
     _check_outputs(command)
     _check_placements(command)
     for option, values in (("run", command.run_), ("env", command.env.values()), ("inputs", command.inputs.values())):
@@ -40,7 +34,7 @@ def check_command(command: Command, protocol_folder: Path) -> None:
         _check_literal(command, value, protocol_folder, "env")
 
 
-def doubts(command: Command) -> list[str]:
+def doubts(command: CommandOptions) -> list[str]:
     operators = [argument for argument in command.run_ if argument in _SHELL_OPERATORS]
     folders = [name for name, value in command.env.items() if isinstance(value, str) and _is_outside_folder(value)]
     given = (*command.run_, *command.env.values(), *command.inputs.values())
@@ -54,7 +48,7 @@ def doubts(command: Command) -> list[str]:
     ]
 
 
-def _check_outputs(command: Command) -> None:
+def _check_outputs(command: CommandOptions) -> None:
     for name, table in command.tables.items():
         if name == "metrics" or name in command.files:
             raise InputError(f"The step already has an output named `{name}`.", "Rename the table.", option="tables")
@@ -66,7 +60,7 @@ def _check_outputs(command: Command) -> None:
             raise InputError(f"{name!r} is both an input and an output.", "Rename one of them.", option="inputs")
 
 
-def _check_placements(command: Command) -> None:
+def _check_placements(command: CommandOptions) -> None:
     for name, handle in command.inputs.items():
         inner = [
             other for other in (*command.inputs, *command.read_back()) if _is_within(other, name) and other != name
@@ -87,7 +81,7 @@ def _check_member(root: Path, member: str, option: str) -> None:
         raise InputError(f"{member!r} is not in the folder {root.name!r}.", suggest(member, held), option=option)
 
 
-def _check_program(command: Command, protocol_folder: Path) -> None:
+def _check_program(command: CommandOptions, protocol_folder: Path) -> None:
     program = command.run_[0]
     if isinstance(program, Files):
         _check_executable(command, _source(program))
@@ -111,7 +105,7 @@ def _check_program(command: Command, protocol_folder: Path) -> None:
         raise InputError(f"The script {program!r} would run without being pinned.", _PIN_IT, option="run")
 
 
-def _check_executable(command: Command, path: Path | None) -> None:
+def _check_executable(command: CommandOptions, path: Path | None) -> None:
     if path is None:
         return  # An earlier step has yet to write it.
     first_line = _first_line(path) if path.is_file() else b""
@@ -128,7 +122,7 @@ def _check_executable(command: Command, path: Path | None) -> None:
     raise InputError(f"{path.name!r} cannot be started: {cause}.", fix, option="run")
 
 
-def _check_literal(command: Command, literal: Value, protocol_folder: Path, option: str) -> None:
+def _check_literal(command: CommandOptions, literal: Value, protocol_folder: Path, option: str) -> None:
     if not isinstance(literal, str):
         return
     setting = re.fullmatch(r"[-+]{0,2}[\w.-]+=(.+)", literal)
@@ -156,19 +150,19 @@ def _is_within(name: str, folder: str) -> bool:
     return ".." not in PurePosixPath(name).parts and PurePosixPath(name).is_relative_to(folder)
 
 
-def _is_output(command: Command, text: str) -> bool:
+def _is_output(command: CommandOptions, text: str) -> bool:
     outputs = (METRICS_FILE, *command.read_back(), *command.files.values())
     return any(_is_within(text, output) or _is_within(output, text) for output in outputs)
 
 
-def _is_placed(command: Command, text: str) -> bool:
+def _is_placed(command: CommandOptions, text: str) -> bool:
     """Whether the step's own `inputs` put something at this path."""
     if source := _placed_source(command, text):
         return os.path.exists(source) or any(_is_within(name, text) for name in command.inputs)
     return any(_is_within(text, name) or _is_within(name, text) for name in command.inputs)
 
 
-def _placed_source(command: Command, text: str) -> Path | None:
+def _placed_source(command: CommandOptions, text: str) -> Path | None:
     holders = [name for name in command.inputs if _is_within(text, name)]
     innermost = max(holders, key=lambda name: len(PurePosixPath(name).parts), default=None)
     source = _source(command.inputs[innermost]) if innermost else None
@@ -182,7 +176,7 @@ def _source(handle: Value) -> Path | None:
     return handle.path if isinstance(handle, Data) else None
 
 
-def _search_path(command: Command) -> str | None:
+def _search_path(command: CommandOptions) -> str | None:
     path = command.env.get("PATH")
     return path if isinstance(path, str) else None
 

@@ -1,4 +1,4 @@
-"""The options of a command, and the running of its program."""
+"""The running of a command's program."""
 
 import errno
 import os
@@ -8,48 +8,25 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
-from pydantic import ConfigDict, Field, field_validator
-
-from instruments import Context, Instrument, InstrumentError, Interruption, MetricSpec, Outputs, Result, Role, TableSpec
+from instruments import Context, InstrumentError, Interruption, MetricSpec, Outputs, Result, TableSpec
 from instruments.command import checks, collect
 from instruments.command.metrics import read_metrics
-from instruments.command.options import METRICS_FILE, Argument, KeptFiles, Name, Place, Placed, TableFiles, Variable
+from instruments.command.options import (
+    METRICS_FILE,
+    CommandOptions,
+)
 from instruments.command.workspace import Workspace, remove
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
-class Command(Instrument):
+class Command(CommandOptions):
     """Runs any program, without a shell, in a fresh folder, and reads the metrics and tables that it writes."""
 
-    model_config = ConfigDict(serialize_by_alias=True)
     also_pinned: ClassVar[tuple[str, ...]] = ("instruments.data",)
     max_resumes: ClassVar[int | None] = 2
-
-    # `run` is also the name of the method that every instrument has.
-    run_: Annotated[list[Argument], Field(alias="run", min_length=1)]
-    """The program and its arguments. A $reference becomes the path of a private copy."""
-    metrics: Annotated[tuple[Name, ...], Role.SETUP] = ()
-    """The names to read from the metrics.json that the program writes."""
-    tables: Annotated[TableFiles, Role.SETUP] = Field(default_factory=dict)
-    """The CSV or Parquet files that it writes, as `name: path` or `name: {file: path, keys: [column]}`."""
-    files: Annotated[KeptFiles, Role.SETUP] = Field(default_factory=dict)
-    """The files or folders to keep for later steps, as `name: path`."""
-    env: dict[Variable, Argument] = Field(default_factory=dict)
-    """Environment variables to set."""
-    inputs: dict[Place, Placed] = Field(default_factory=dict)
-    """What to put in its folder, as `path: $reference`, for a program that opens fixed paths."""
-    device: Annotated[str, Role.SETUP, Field(min_length=1)] = "cpu"
-    """The kind of device that its time is priced at."""
-
-    @field_validator("run_", mode="before")
-    @classmethod
-    def _refuse_a_shell_line(cls, written: Any) -> Any:
-        if not isinstance(written, list | tuple):
-            raise ValueError("there is no shell, so write a list, as in `run: [python3, $script, $data]`")
-        return written
 
     def outputs(self) -> Outputs:
         return Outputs(
@@ -57,10 +34,6 @@ class Command(Instrument):
             tables={name: TableSpec(keys=table.keys) for name, table in self.tables.items()},
             files=tuple(self.files),
         )
-
-    def read_back(self) -> list[str]:
-        """The paths that metrics and tables are read from."""
-        return [METRICS_FILE] * bool(self.metrics) + [table.file for table in self.tables.values()]
 
     def check(self, protocol_folder: Path) -> None:
         checks.check_command(self, protocol_folder.absolute())

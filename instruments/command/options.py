@@ -1,13 +1,22 @@
-"""The types of a command's options, and how a protocol may write them."""
+"""A command's options, and how a protocol may write them."""
 
 import math
 import re
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    field_validator,
+    model_validator,
+)
 
-from instruments import Files, Model, Table
+from instruments import Files, Instrument, Model, Role, Table
 
 METRICS_FILE = "metrics.json"
 
@@ -105,3 +114,34 @@ TableFiles = Annotated[
 KeptFiles = Annotated[
     dict[Name, OutputPath], BeforeValidator(_named_by_stem, json_schema_input_type=dict[str, str] | list[str])
 ]
+
+
+class CommandOptions(Instrument):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    # `run` is also the name of the method that every instrument has.
+    run_: Annotated[list[Argument], Field(alias="run", min_length=1)]
+    """The program and its arguments. A $reference becomes the path of a private copy."""
+    metrics: Annotated[tuple[Name, ...], Role.SETUP] = ()
+    """The names to read from the metrics.json that the program writes."""
+    tables: Annotated[TableFiles, Role.SETUP] = Field(default_factory=dict)
+    """The CSV or Parquet files that it writes, as `name: path` or `name: {file: path, keys: [column]}`."""
+    files: Annotated[KeptFiles, Role.SETUP] = Field(default_factory=dict)
+    """The files or folders to keep for later steps, as `name: path`."""
+    env: dict[Variable, Argument] = Field(default_factory=dict)
+    """Environment variables to set."""
+    inputs: dict[Place, Placed] = Field(default_factory=dict)
+    """What to put in its folder, as `path: $reference`, for a program that opens fixed paths."""
+    device: Annotated[str, Role.SETUP, Field(min_length=1)] = "cpu"
+    """The kind of device that its time is priced at."""
+
+    @field_validator("run_", mode="before")
+    @classmethod
+    def _refuse_a_shell_line(cls, written: Any) -> Any:
+        if not isinstance(written, list | tuple):
+            raise ValueError("there is no shell, so write a list, as in `run: [python3, $script, $data]`")
+        return written
+
+    def read_back(self) -> list[str]:
+        """The paths that metrics and tables are read from."""
+        return [METRICS_FILE] * bool(self.metrics) + [table.file for table in self.tables.values()]

@@ -14,7 +14,7 @@ from instruments.handles import Table
 from instruments.lenses.draws import generator
 from instruments.lenses.facts import FACT_COLUMNS, Pair, multi_hop_pairs, read_facts, retrieval_pairs
 from instruments.lenses.steps import ModelStep, Seed, is_ready
-from instruments.lenses.sweep import SHARE
+from instruments.lenses.sweep_options import SHARE
 from instruments.lenses.texts import Text, named
 from instruments.models.batches import shard_spans
 from instruments.models.config import Shape

@@ -11,7 +11,8 @@ from instruments.base import Context, Role
 from instruments.errors import InputError
 from instruments.handles import Files
 from instruments.lenses.draws import derangement
-from instruments.lenses.sweep import Shard, Sweep
+from instruments.lenses.sweep import Sweep
+from instruments.lenses.sweep_options import Shard
 from instruments.lenses.texts import Text
 from instruments.lenses.train_translators import TrainTranslators
 from instruments.lenses.translators import check_translators, load_translators
@@ -21,7 +22,7 @@ from instruments.models.tokens import Tokens
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-    from instruments.lenses.sweep import RulerMaker
+    from instruments.lenses.sweep_options import RulerMaker
     from instruments.models.network import Network
 
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from instruments.base import Context, Role
 from instruments.errors import InputError
 from instruments.handles import Table
-from instruments.lenses.sweep import FLOORS, READING, SHARE
+from instruments.lenses.sweep_options import FLOORS, READING, SHARE
 from instruments.outputs import Metric, MetricSpec, Outputs, Result, TableSpec
 from instruments.stats.base import Estimator
 from instruments.stats.options import Unusable, free_keys

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 from instruments.base import Context, Role
 from instruments.handles import Table
 from instruments.lenses import draws
-from instruments.lenses.sweep import Shard, Sweep
+from instruments.lenses.sweep import Sweep
+from instruments.lenses.sweep_options import Shard
 from instruments.lenses.texts import Text
 from instruments.models.tokens import Tokens
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-    from instruments.lenses.sweep import RulerMaker
+    from instruments.lenses.sweep_options import RulerMaker
     from instruments.models.network import Network
 
 

@@ -13,14 +13,14 @@ from instruments.base import Context
 from instruments.lenses import scoring
 from instruments.lenses.draws import Circle, partners
 from instruments.lenses.scoring import Intact, Progress
-from instruments.lenses.sweep import FLOORS, Shard, Sweep, lengths_of
+from instruments.lenses.sweep_options import FLOORS, Shard, SweepOptions, lengths_of
 from instruments.lenses.texts import Text
 from instruments.models.devices import in_batches
 from instruments.models.network import Network
 from instruments.outputs import Result
 
 
-def sweep_shard(step: Sweep, network: Network, shard: Shard, context: Context) -> Result:
+def sweep_shard(step: SweepOptions, network: Network, shard: Shard, context: Context) -> Result:
     floors = None
     if step.has_floors:
         floors = step.calibrated(network, shard, context, floors=True).floors
@@ -71,7 +71,7 @@ def position_facts(texts: Sequence[Text], intact: Intact) -> pd.DataFrame:
 
 
 def _tables(
-    step: Sweep, texts: Sequence[Text], intact: Intact, by_layer: Mapping[str, Tensor]
+    step: SweepOptions, texts: Sequence[Text], intact: Intact, by_layer: Mapping[str, Tensor]
 ) -> dict[str, pd.DataFrame]:
     hit, truth = by_layer["hit"], intact.prediction
     rows = position_facts(texts, intact)

@@ -56,7 +56,7 @@ class _Tile:
     roughest: float  # and of their rounding error.
 
 
-class Sieve:
+class QuantisedHead:
     """The 8-bit head. `sample` only places its levels where they do most good: any sample gives the same answers."""
 
     def __init__(self, head: Head, sample: Tensor) -> None:
@@ -112,13 +112,13 @@ def _balanced_basis(states: Tensor, weights: Tensor) -> Tensor:
     return basis
 
 
-_sieves: WeakKeyDictionary[Head, Sieve] = WeakKeyDictionary()
+_sieves: WeakKeyDictionary[Head, QuantisedHead] = WeakKeyDictionary()
 
 
 def _suspects(head: Head, state: Tensor, bar: Tensor) -> Suspects:
     worthwhile = state.is_cpu and len(state) >= LEAST_ROWS and head.weight.numel() >= LEAST_NUMBERS
     if head not in _sieves and worthwhile and integers_are_exact():
-        _sieves[head] = Sieve(head, state)
+        _sieves[head] = QuantisedHead(head, state)
     if head in _sieves:
         yield from _sieves[head].suspects(head, state, bar)
         return

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from lab.advisor.citations import cited
-from lab.advisor.records import CellRecord, Tool
+from lab.advisor.records import CellRecord, StepProfile
 from lab.advisor.state import State
-from lab.protocol.claim import Claim
+from lab.schema.claim import Claim
 
 NAMES = ("floors", "controls", "robustness", "confounds", "prior-work")
 _CONTRASTS = {"contrast", "mixed_model"}
@@ -35,7 +35,7 @@ def raised(state: State, claim: Claim, cells: Sequence[Sequence[CellRecord]]) ->
 
 
 def _of_cell(cell: CellRecord, evidence: Sequence[CellRecord]) -> dict[str, str]:
-    def answered(use: str | None, *wanted: Callable[[Tool], bool]) -> bool:
+    def answered(use: str | None, *wanted: Callable[[StepProfile], bool]) -> bool:
         return any(
             (use is None or use in _uses(other)) and all(any(map(test, other.profile.tools)) for test in wanted)
             for other in evidence
@@ -45,13 +45,13 @@ def _of_cell(cell: CellRecord, evidence: Sequence[CellRecord]) -> dict[str, str]
     for lens in (tool for tool in cell.profile.tools if tool.use == "lens" and not tool.control):
         name = f"the {lens.flavor} lens of {cell.path}"
 
-        def same(tool: Tool, lens: Tool = lens) -> bool:
+        def same(tool: StepProfile, lens: StepProfile = lens) -> bool:
             return tool == lens
 
-        def controlled(tool: Tool, lens: Tool = lens) -> bool:
-            return tool == lens.but(control=True)
+        def controlled(tool: StepProfile, lens: StepProfile = lens) -> bool:
+            return tool == lens.replace(control=True)
 
-        def other_flavor(tool: Tool, lens: Tool = lens) -> bool:
+        def other_flavor(tool: StepProfile, lens: StepProfile = lens) -> bool:
             return tool.use == "lens" and not tool.control and tool.models == lens.models and tool.flavor != lens.flavor
 
         if not answered("onset", same):

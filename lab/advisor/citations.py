@@ -6,9 +6,9 @@ from instruments.errors import suggest
 from lab.advisor.judging import reading_of, usable_outputs
 from lab.advisor.records import BAD, CellRecord
 from lab.advisor.state import State
-from lab.errors import Refused
-from lab.protocol.claim import FIGURE, Statement
-from lab.protocol.terms import Check
+from lab.schema.claim import FIGURE, Statement
+from lab.schema.errors import Refused
+from lab.schema.terms import Check
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Accepts a proposal, completing it where the advisor has the last word, or raises `Refused`."""
 
-from lab.advisor import RULES_VERSION, events
+from lab.advisor import RULES_VERSION
 from lab.advisor.evolve import admit
 from lab.advisor.judging import judge
 from lab.advisor.rules import (
@@ -16,6 +16,7 @@ from lab.advisor.rules import (
     surprise,
 )
 from lab.advisor.state import State
+from lab.schema import events
 
 
 def decide(state: State, proposal: events.Event, seq: int, rules: int = RULES_VERSION) -> events.Event:
@@ -69,4 +70,4 @@ def _in_a_run(state: State, proposal: events.RunEvent) -> events.Event:
     plan = state.plan(proposal.protocol)
     phase = plan.phase[proposal.phase]
     judgement = judge(plan, phase, phase.cell[proposal.cell], state.cell(proposal.path).steps, proposal.crash)
-    return proposal.but(verdict=judgement.verdict, surprises=judgement.surprises)
+    return proposal.replace(verdict=judgement.verdict, surprises=judgement.surprises)

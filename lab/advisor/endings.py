@@ -3,14 +3,14 @@
 from lab.advisor import kinship, stages
 from lab.advisor.records import BAD, OPEN, CellRecord, Stage
 from lab.advisor.state import Changes
-from lab.protocol.plan import Phase, Plan
+from lab.schema.plan import Phase, Plan
 
 
 def close(changes: Changes, cell: CellRecord, stage: Stage, seq: int, note: str = "", blameless: bool = False) -> None:
     """`blameless` is for a cell that another gate cancels: that gate is the failure."""
     contest = cell.path in changes.progress(cell.protocol).contests
     failure = cell.binding and bool(cell.started) and stage != "passed" and not (blameless or contest)
-    changes.put_cell(cell.but(ended=seq, note=note, failure=failure))
+    changes.put_cell(cell.replace(ended=seq, note=note, failure=failure))
     changes.set_stage(cell, stage)
     if failure:
         changes.add(kinship.FAILURES, cell.path)

@@ -1,6 +1,6 @@
 """What an accepted event changes."""
 
-from lab.advisor import challenges, citations, events, kinship, lineage, stages
+from lab.advisor import challenges, citations, kinship, lineage, stages
 from lab.advisor.endings import close, close_all, settle
 from lab.advisor.labels import is_witnessed, witnessed_to
 from lab.advisor.records import (
@@ -17,6 +17,7 @@ from lab.advisor.records import (
 )
 from lab.advisor.rules import disclose
 from lab.advisor.state import Changes, State
+from lab.schema import events
 
 
 def evolve(state: State, event: events.Event, seq: int) -> Changes:
@@ -104,7 +105,7 @@ def _registered(changes: Changes, event: events.Registered) -> None:
         changes.mark(f"followers {after.protocol}", plan.id)
         if after.relation == "follow_up":
             *earlier, halt = changes.progress(after.protocol).halts
-            changes.update(after.protocol, halts=(*earlier, halt.but(followed_by=plan.id)))
+            changes.update(after.protocol, halts=(*earlier, halt.replace(followed_by=plan.id)))
 
 
 def _in_a_run(changes: Changes, event: events.RunEvent, seq: int) -> None:
@@ -113,14 +114,17 @@ def _in_a_run(changes: Changes, event: events.RunEvent, seq: int) -> None:
             _start(changes, changes.cell(event.path), seq)
         case events.ShardFinished():
             cell = changes.cell(event.path)
-            changes.put_cell(cell.but(shards={**cell.shards, event.shard: event.output}))
+            changes.put_cell(cell.replace(shards={**cell.shards, event.shard: event.output}))
         case events.StepFinished():
             cell = changes.cell(event.path)
-            changes.put_cell(cell.but(steps={**cell.steps, event.step: event.output}, shards={}))
+            changes.put_cell(cell.replace(steps={**cell.steps, event.step: event.output}, shards={}))
         case events.CellFinished():
             assert event.verdict
             close(
-                changes, changes.cell(event.path).but(crash=event.crash, surprises=event.surprises), event.verdict, seq
+                changes,
+                changes.cell(event.path).replace(crash=event.crash, surprises=event.surprises),
+                event.verdict,
+                seq,
             )
             if event.surprises:
                 halts = (*changes.progress(event.protocol).halts, Halt(entry=seq, cell=event.path))
@@ -135,7 +139,7 @@ def _start(changes: Changes, cell: CellRecord, seq: int) -> None:
         profile = cell.profile
         for started in map(changes.cell, (cell.path, *profile.feeds)):
             if not started.started and not started.ended:
-                changes.put_cell(started.but(started=seq))
+                changes.put_cell(started.replace(started=seq))
         sighting = Sighting(
             entry=seq,
             protocol=cell.protocol,
@@ -145,14 +149,14 @@ def _start(changes: Changes, cell: CellRecord, seq: int) -> None:
         )
         for sha256 in profile.touches:
             earlier = changes.sightings(sha256).items
-            if not earlier or earlier[-1].but(entry=seq) != sighting:
+            if not earlier or earlier[-1].replace(entry=seq) != sighting:
                 changes.records[f"seen:{sha256}"] = Sightings.model_construct(items=(*earlier, sighting))
     changes.set_stage(cell, "running")
 
 
 def _end_run(changes: Changes, event: events.RunEnded, seq: int) -> None:
     *earlier, attempt = changes.progress(event.protocol).attempts
-    ended = attempt.but(outcome=event.outcome, cause=event.cause, log=event.log)
+    ended = attempt.replace(outcome=event.outcome, cause=event.cause, log=event.log)
     changes.update(event.protocol, attempts=(*earlier, ended))
     if event.outcome == "over_budget":
         close_all(changes, event.protocol, seq, event.cause, started="invalid")
@@ -163,12 +167,12 @@ def _end_run(changes: Changes, event: events.RunEnded, seq: int) -> None:
             return
         changes.set_stage(cell, "interrupted")
         if step := next((step for step in planned.steps if step.name not in cell.steps), None):
-            changes.put_cell(cell := cell.but(interruptions=(*cell.interruptions, step.name)))
+            changes.put_cell(cell := cell.replace(interruptions=(*cell.interruptions, step.name)))
             count = cell.interruptions.count(step.name)
             if step.max_resumes is not None and count > step.max_resumes:
                 note = f"interrupted {count} times, and `{step.use}` resumes at most {step.max_resumes}"
                 crash = events.Crash(step=step.name, message=note, log=event.log)
-                close(changes, cell.but(crash=crash), "invalid", seq, note)
+                close(changes, cell.replace(crash=crash), "invalid", seq, note)
                 settle(changes, event.protocol, seq)
 
 
@@ -178,7 +182,7 @@ def _reviewed(changes: Changes, event: events.Reviewed, seq: int) -> None:
     if claim := changes.claim(event.subject):
         still_open = {name: text for name, text in claim.challenges.items() if name not in event.challenges}
         waived = (*claim.waived, *event.challenges)
-        changes.put_claim(claim.but(reviews=(*claim.reviews, review), challenges=still_open, waived=waived))
+        changes.put_claim(claim.replace(reviews=(*claim.reviews, review), challenges=still_open, waived=waived))
         if event.decision == "reject":
             _end_claim(changes, event.subject, "rejected", event.reason)
         return
@@ -190,7 +194,7 @@ def _reviewed(changes: Changes, event: events.Reviewed, seq: int) -> None:
         case "release":
             changes.update(protocol, halted=False)
         case "follow_up":
-            changes.update(protocol, halts=(*progress.halts[:-1], progress.halts[-1].but(follow_up=review)))
+            changes.update(protocol, halts=(*progress.halts[:-1], progress.halts[-1].replace(follow_up=review)))
         case "reject":
             changes.update(protocol, awaiting=(), halted=False)
             close_all(changes, protocol, seq, f"rejected by {reviewer or 'self-review'}: {event.reason}")
@@ -227,7 +231,7 @@ def _claimed(changes: Changes, event: events.Claimed, seq: int) -> None:
 def _end_claim(changes: Changes, name: str, ending: str, note: str) -> None:
     claim = changes.claim(name)
     assert claim
-    changes.put_claim(claim.but(ending=ending, note=note))
+    changes.put_claim(claim.replace(ending=ending, note=note))
     changes.mark("attention", name, False)
     for protocol in sorted({path.partition("/")[0] for path in claim.reports}):
         _count_reports(changes, protocol)

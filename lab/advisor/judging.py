@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from lab.advisor.events import Crash, Output, Reading
 from lab.advisor.records import CellRecord
-from lab.protocol import references
-from lab.protocol.plan import Cell, Phase, Plan
-from lab.protocol.terms import Check
+from lab.schema import references
+from lab.schema.events import Crash, Output, StoredMetric
+from lab.schema.plan import Cell, Phase, Plan
+from lab.schema.terms import Check
 
 
 @dataclass(frozen=True)
@@ -77,14 +77,14 @@ def usable_outputs(plan: Plan, cell: CellRecord) -> dict[str, Output]:
     outputs = dict(cell.steps)
     for step in judge(plan, phase, phase.cell[cell.name], cell.steps, cell.crash).withheld & outputs.keys():
         metrics = {
-            name: reading if reading.low is None else Reading(value=reading.value, reason=_WITHHELD)
+            name: reading if reading.low is None else StoredMetric(value=reading.value, reason=_WITHHELD)
             for name, reading in outputs[step].metrics.items()
         }
-        outputs[step] = outputs[step].but(metrics=metrics)
+        outputs[step] = outputs[step].replace(metrics=metrics)
     return outputs
 
 
-def reading_of(check: Check, steps: Mapping[str, Output]) -> Reading | None:
+def reading_of(check: Check, steps: Mapping[str, Output]) -> StoredMetric | None:
     return steps[check.step].metrics.get(check.name) if check.step in steps else None
 
 

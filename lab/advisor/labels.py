@@ -7,7 +7,7 @@ from math import inf
 from lab.advisor import kinship
 from lab.advisor.records import NO_ROWS, CellRecord, Sighting
 from lab.advisor.state import State
-from lab.protocol.plan import DataPin
+from lab.schema.plan import DataPin
 
 
 @dataclass(frozen=True)

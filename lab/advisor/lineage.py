@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from lab.advisor.records import NO_ROWS, CellRecord, Profile, Tool
+from lab.advisor.records import NO_ROWS, CellRecord, Profile, StepProfile
 from lab.advisor.state import State
-from lab.protocol import references
-from lab.protocol.plan import Cell, CodePin, DataPin, ModelPin, Phase, Plan, ResultPin, Step
-from lab.protocol.references import InputReference
-from lab.protocol.terms import Check
+from lab.schema import references
+from lab.schema.plan import Cell, CodePin, DataPin, ModelPin, Phase, Plan, ResultPin, Step
+from lab.schema.references import InputReference
+from lab.schema.terms import Check
 
 _EMPTY_FILE = hashlib.sha256().hexdigest()  # Sharing an empty `__init__.py` is not sharing code.
 _NOT_METHOD = ("rows", "calibration", "seed", "size", "setup")
@@ -32,7 +32,7 @@ class Lineage:
     single_rows: set[str] = field(default_factory=set)  # Tables of one row.
     files: set[str] = field(default_factory=set)
     seeds: set[int] = field(default_factory=set)
-    tools: set[Tool] = field(default_factory=set)
+    tools: set[StepProfile] = field(default_factory=set)
     cells: set[str] = field(default_factory=set)
     results: set[int] = field(default_factory=set)
 
@@ -103,7 +103,9 @@ class Tracer:
         own.sources = {own_part} if own.models or own.files or own.rows or step.use == "command" else set()
         own.measured_models = set() if step.use == "command" else set(own.models)
         flavor = step.options.get("flavor") if step.use == "lens" else None
-        own.tools = {Tool(use=step.use, part=own_part, flavor=flavor, control=control, models=_sorted(own.models))}
+        own.tools = {
+            StepProfile(use=step.use, part=own_part, flavor=flavor, control=control, models=_sorted(own.models))
+        }
         own.absorb(fed)
         own.methods = {_fingerprint([step.use, method])}
         return own

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from lab.advisor.events import Crash, Decision, Output, Overlap, Spent
-from lab.protocol.claim import Claim
-from lab.protocol.plan import Plan
-from lab.value import Value
+from lab.schema.claim import Claim
+from lab.schema.events import Crash, Decision, Output, Overlap, Spent
+from lab.schema.plan import Plan
+from lab.schema.value import Value
 
 Stage = Literal[
     "registered", "running", "interrupted", "passed", "failed", "invalid", "done", "halted", "cancelled", "withdrawn"
@@ -72,7 +72,7 @@ class Progress(Value):
         return any(review.decision == decision for review in self.reviews)
 
 
-class Tool(Value):
+class StepProfile(Value):
     """A step, as far as the challenges to a claim look at it."""
 
     use: str
@@ -100,7 +100,7 @@ class Profile(Value):
     reads_result: int | None  # The entry of a result that existed before the cell was registered.
     kin_keys: tuple[str, ...]  # Cells that share one of these are kin,
     row_scopes: tuple[str, ...]  # as are cells that share one of these and a row.
-    tools: tuple[Tool, ...]  # Of all its steps.
+    tools: tuple[StepProfile, ...]  # Of all its steps.
     touches: tuple[str, ...]  # The row sets and code files that running it lays eyes on.
     touched_models: tuple[str, ...]
     touched_seeds: tuple[int, ...]

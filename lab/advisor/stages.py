@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lab.advisor.records import BAD, GOOD, OPEN, Stage
 from lab.advisor.state import State
-from lab.protocol.plan import Cell, Phase, Plan
+from lab.schema.plan import Cell, Phase, Plan
 
 _WORST_FIRST: tuple[Stage, ...] = ("failed", "invalid", "withdrawn", "cancelled")
 

@@ -14,7 +14,7 @@ from lab.advisor.records import (
     Sightings,
     Stage,
 )
-from lab.protocol.plan import Plan
+from lab.schema.plan import Plan
 
 R = TypeVar("R", bound=Record)
 
@@ -112,7 +112,7 @@ class Changes(State):
         self.records[f"claim:{claim.claim.id}"] = claim
 
     def update(self, protocol: str, **fields: object) -> None:
-        self.records[f"progress:{protocol}"] = self.progress(protocol).but(**fields)
+        self.records[f"progress:{protocol}"] = self.progress(protocol).replace(**fields)
 
     def set_stage(self, cell: CellRecord, stage: Stage) -> None:
         cells = self.progress(cell.protocol).cells

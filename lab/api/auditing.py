@@ -11,20 +11,21 @@ from typing import TYPE_CHECKING, Self
 
 from instruments.errors import suggest
 from lab.advisor.state import State
-from lab.api.opened import PathLike, known, public, valid_reason
+from lab.api.base import PathLike, known, valid_reason
 from lab.api.pages import Pages
-from lab.errors import BadInput
-from lab.home import Home
-from lab.journal import Journal
-from lab.scheduler.updates import Watcher
+from lab.execution.updates import Watcher
+from lab.schema.errors import BadInput
+from lab.store.errors import public
+from lab.store.journal import Journal
+from lab.store.paths import LabPaths
 from ledger import Blobs, Ledger, sshsig
 
 if TYPE_CHECKING:
-    from lab.advisor.events import Witnessed
-    from lab.audit.bundling import Bundled
     from lab.audit.reproduction import Reproduced
     from lab.audit.verify import Verified
-    from lab.views.log import LogEntry
+    from lab.bundle.bundling import Bundled
+    from lab.queries.log import LogEntry
+    from lab.schema.events import Witnessed
     from ledger.chain import Checkpoint
 
 EXPORTS = ("supplement", "latex", "osf", "aspredicted")
@@ -46,20 +47,20 @@ class Auditing(Pages):
         certificate: PathLike | None = None,
     ) -> Iterator[Self]:
         """A read-only lab in a temporary folder, once the whole bundle has verified. Nothing in it is run."""
-        from lab.audit.unpacking import unpack
+        from lab.bundle.unpacking import unpack
 
         with TemporaryDirectory(prefix="lab-bundle-") as folder:
-            home = Home(Path(folder).resolve())
-            with cls._as_stranger(home, public(unpack)(Path(path).expanduser(), home)) as lab:
+            paths = LabPaths(Path(folder).resolve())
+            with cls._as_stranger(paths, public(unpack)(Path(path).expanduser(), paths)) as lab:
                 lab._bundle = lab.verify(head, witness=witness, certificate=certificate)
                 yield lab
 
     @classmethod
     @public
-    def _as_stranger(cls, home: Home, blobs: Blobs) -> Self:
-        home.furnish()
-        lab = cls(home.root, actor="reader")
-        lab.blobs, lab.journal = blobs, Journal(Ledger(home.ledger, as_stranger=True), "reader")
+    def _as_stranger(cls, paths: LabPaths, blobs: Blobs) -> Self:
+        paths.furnish()
+        lab = cls(paths.root, actor="reader")
+        lab.blobs, lab.journal = blobs, Journal(Ledger(paths.ledger, as_stranger=True), "reader")
         return lab
 
     @public
@@ -77,35 +78,35 @@ class Auditing(Pages):
             return self._bundle
         trusted = None
         if certificate is not None:
-            from lab.audit.timestamps import read_certificates
+            from lab.witness.timestamps import read_certificates
 
             trusted = read_certificates(Path(certificate).expanduser())
         evidence = Evidence(head, trusted, witness, Path.cwd())
         if not witness:
-            evidence = Evidence(head, trusted, self.home.settings().witness.git, self.root, remote_is_asked_for=False)
+            evidence = Evidence(head, trusted, self.paths.settings().witness.git, self.root, remote_is_asked_for=False)
         return verify(self.journal.ledger, self.blobs, evidence)
 
     @public
     def witness(self) -> list[Witnessed]:
         """Shows the ledger to each witness in lab.toml."""
-        from lab.audit.witnessing import witness
+        from lab.witness.record import witness
 
-        witnesses = self.home.settings().witness
+        witnesses = self.paths.settings().witness
         if not witnesses.git and not witnesses.timestamp:
             raise BadInput(
                 "This lab has no witness.",
                 'Under [witness] in lab.toml, set `git = "ADDRESS"`, or `timestamp = "URL"` and `certificate = "PEM"`.',
             )
-        return witness(self.home, self.journal, witnesses)
+        return witness(self.paths, self.journal, witnesses)
 
     @public
     def recover(self, reason: str) -> LogEntry:
         """Carries on from an older copy of the lab, by recording for good which head was lost."""
-        from lab.audit.witnessing import remote_of
-        from lab.views.log import log_entry
+        from lab.queries.log import log_entry
+        from lab.witness.record import remote_of
 
         def witnessed_head() -> Checkpoint | None:
-            address = self.home.settings().witness.git
+            address = self.paths.settings().witness.git
             return remote_of(address, self.root, self.journal).lost_head() if address else None
 
         return log_entry(self.journal.ledger.recover(self.journal.actor, valid_reason(reason), witnessed_head))
@@ -148,16 +149,16 @@ class Auditing(Pages):
         license: str = NO_LICENCE,
     ) -> Bundled:
         """Writes the whole record as one zip. `leave_out` names inputs (NAME or ID/NAME) and steps (ID/PHASE.STEP)."""
-        from lab.audit.bundling import bundle
-        from lab.audit.sifting import Wishes
+        from lab.bundle.bundling import bundle
+        from lab.bundle.selection import BundleOptions
 
-        def pages(home: Home, blobs: Blobs) -> dict[str, str]:
-            with self._as_stranger(home, blobs) as lab:
+        def pages(paths: LabPaths, blobs: Blobs) -> dict[str, str]:
+            with self._as_stranger(paths, blobs) as lab:
                 return {"report.html": lab.report(), "supplement.md": lab.export()}
 
-        wishes = Wishes(leave_out, no_data, no_logs, no_shards, publish)
+        options = BundleOptions(leave_out, no_data, no_logs, no_shards, publish)
         target = Path(out).expanduser().resolve()
-        return bundle(self.home, self.journal.ledger, target, wishes, publish_entries, license, pages)
+        return bundle(self.paths, self.journal.ledger, target, options, publish_entries, license, pages)
 
     @public
     def reproduce(
@@ -175,28 +176,28 @@ class Auditing(Pages):
 
         if not (math.isfinite(tolerance) and 0 <= tolerance < 1):
             raise BadInput(f"{tolerance} cannot be a relative tolerance.", "Give a number from 0 to below 1.")
-        self.journal.look(lambda state: known(state, protocol))
+        self.journal.read(lambda state: known(state, protocol))
         scope = Scope(full, run_code or not self._bundle, tolerance, [Path(one).expanduser() for one in models])
-        return reproduce(self.home, self.journal, self.blobs, protocol, scope, watcher)
+        return reproduce(self.paths, self.journal, self.blobs, protocol, scope, watcher)
 
     @public
     def reproducible(self) -> list[str]:
         """The protocols that have a result, and so can be given to `reproduce`."""
         from lab.audit.reproduction import with_results
 
-        return self.journal.look(with_results)
+        return self.journal.read(with_results)
 
     @public
     def export(self, protocol: str | None = None, format: str = "supplement") -> str:
         """The `supplement` or its `latex`, of the lab or a protocol; or a protocol's `osf` or `aspredicted` form."""
-        from lab.audit import documents, forms
-        from lab.audit.supplement import supplement
+        from lab.export import documents, forms
+        from lab.export.supplement import supplement
 
         if format not in EXPORTS:
             raise BadInput(f"There is no export called `{format}`.", suggest(format, EXPORTS))
         form, ledger = {"osf": forms.osf, "aspredicted": forms.aspredicted}.get(format), self.journal.ledger
 
-        def look(state: State) -> list[documents.Block]:
+        def query(state: State) -> list[documents.Block]:
             name = None if protocol is None else known(state, protocol)
             assert self.journal.head
             if not form:
@@ -205,4 +206,4 @@ class Auditing(Pages):
                 raise BadInput("A form describes one protocol.", f"Name it: `lab export ID --format {format}`.")
             return form(state, state.plan(name), ledger.entry(state.registration(name).entry))
 
-        return (documents.latex if format == "latex" else documents.markdown)(self.journal.look(look))
+        return (documents.latex if format == "latex" else documents.markdown)(self.journal.read(query))

@@ -5,66 +5,67 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lab.advisor import events
-from lab.api.opened import Opened, PathLike, known, public, valid_name, valid_reason
-from lab.errors import BadInput
-from lab.value import digest
-from lab.views.claims import ClaimStatus, claim_status
+from lab.api.base import LabBase, PathLike, known, valid_name, valid_reason
+from lab.queries.claims import ClaimStatus, claim_status
+from lab.schema import events
+from lab.schema.errors import BadInput
+from lab.schema.value import digest
+from lab.store.errors import public
 
 if TYPE_CHECKING:
-    from lab.views.registration import Checked
+    from lab.queries.registration import Checked
 
 
-class Authoring(Opened):
+class Authoring(LabBase):
     @public
     def new(self, template: str, folder: PathLike | None = None, *, source: str | None = None) -> list[Path]:
         """Writes a template's files. The template `claim` is drafted from the verdicts of the protocol `source`."""
-        from lab import starters
+        from lab.scaffold import starters
 
         if template != "claim":
-            return starters.copy_template(template, Path(folder or self.home.protocols / template))
+            return starters.copy_template(template, Path(folder or self.paths.protocols / template))
         if source is None:
             raise BadInput("A claim is drafted from a protocol.", "Name it: `lab new claim --from ID`.")
-        statements = self.journal.look(lambda state: starters.statements_on(state, known(state, source)))
-        return [starters.write_claim(source, statements, Path(folder or self.home.protocols))]
+        statements = self.journal.read(lambda state: starters.statements_on(state, known(state, source)))
+        return [starters.write_claim(source, statements, Path(folder or self.paths.protocols))]
 
     @public
     def check(self, file: PathLike) -> Checked:
         """Gives the answer that `register` would give, and records nothing."""
-        from lab.submission import submitted
-        from lab.views.registration import checked
+        from lab.queries.registration import checked
+        from lab.registration.submission import submitted
 
-        with submitted(Path(file), self.home, self.journal) as it:
-            return self.journal.foresee(
+        with submitted(Path(file), self.paths, self.journal) as it:
+            return self.journal.dry_run(
                 it.proposal, lambda state: checked(state, it.plan, it.advice, self._read_small(it))
             )
 
     @public
     def register(self, file: PathLike) -> Checked:
-        from lab.submission import submitted
-        from lab.views.registration import checked
+        from lab.queries.registration import checked
+        from lab.registration.submission import submitted
 
-        with submitted(Path(file), self.home, self.journal) as it:
+        with submitted(Path(file), self.paths, self.journal) as it:
             it.store_row_lists()
             if self.journal.would_accept(it.proposal):  # The slow part is done before the lock is taken.
                 it.store()
             self.journal.commit(it.proposal, it.store)
-            return self.journal.look(lambda state: checked(state, it.plan, it.advice, self._read_small(it)))
+            return self.journal.read(lambda state: checked(state, it.plan, it.advice, self._read_small(it)))
 
     @public
     def claim(self, file: PathLike, *, check_only: bool = False) -> ClaimStatus:
         """Puts a claim on record. Its state is `blocked` while a challenge is open."""
-        from lab.protocol.claim import Claim
-        from lab.protocol.source import Source
+        from lab.registration.source import Source
+        from lab.schema.claim import Claim
 
         claim = Source.read(Path(file)).parse(Claim)
         event = events.Claimed(claim=claim, hash=digest(claim.as_json()))
         if check_only:
-            return self.journal.foresee(lambda _: event, lambda state: claim_status(state, claim.id))
+            return self.journal.dry_run(lambda _: event, lambda state: claim_status(state, claim.id))
         self.journal.commit(event)
-        return self.journal.look(lambda state: claim_status(state, claim.id))
+        return self.journal.read(lambda state: claim_status(state, claim.id))
 
     @public
     def retract(self, claim: str, reason: str) -> ClaimStatus:
         self.journal.commit(events.Retracted(claim=valid_name(claim), reason=valid_reason(reason) or "no reason given"))
-        return self.journal.look(lambda state: claim_status(state, claim))
+        return self.journal.read(lambda state: claim_status(state, claim))

@@ -7,15 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lab.api.opened import Opened, PathLike, public
-from lab.errors import BadInput
-from lab.scheduler.updates import Watcher
+from lab.api.base import LabBase, PathLike
+from lab.execution.updates import Watcher
+from lab.schema.errors import BadInput
+from lab.store.errors import public
 
 if TYPE_CHECKING:
     from lab.rehearsal.report import Rehearsed
 
 
-class Rehearsing(Opened):
+class Rehearsing(LabBase):
     @public
     def rehearse(
         self,
@@ -31,14 +32,14 @@ class Rehearsing(Opened):
         `rehearsal` is a rehearsal file, or its contents with paths relative to the draft. `stand_ins`, by the name of
         the input, and `trials` override it. A crash is a finding, not an exception.
         """
+        from lab.registration.submission import submitted
         from lab.rehearsal.rehearse import rehearse, source_of
         from lab.rehearsal.script import MAX_TRIALS, Script
-        from lab.submission import submitted
 
         if trials is not None and not 1 <= trials <= MAX_TRIALS:
             raise BadInput(f"{trials} cannot be the number of trials.", f"Give 1 to {MAX_TRIALS:,}.")
         source = source_of(Path(file), rehearsal)
         script = source.parse(Script)
         named = {name: os.fspath(path) for name, path in (stand_ins or {}).items()}
-        with submitted(Path(file), self.home, self.journal) as draft:
-            return rehearse(draft, self.journal, source, script.but(trials=trials or script.trials), named, watcher)
+        with submitted(Path(file), self.paths, self.journal) as draft:
+            return rehearse(draft, self.journal, source, script.replace(trials=trials or script.trials), named, watcher)

@@ -5,24 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from lab.advisor import events
 from lab.advisor.state import State
-from lab.api.looking import Looking
-from lab.api.opened import PathLike, public, valid_name, valid_reason
-from lab.errors import BadInput
-from lab.views.claims import ClaimStatus
-from lab.views.status import ProtocolStatus
+from lab.api.base import PathLike, valid_name, valid_reason
+from lab.api.queries import Queries
+from lab.queries.claims import ClaimStatus
+from lab.queries.status import ProtocolStatus
+from lab.schema import events
+from lab.schema.errors import BadInput
+from lab.store.errors import public
 from ledger import sshsig
 
 
-class Reviewing(Looking):
+class Reviewing(Queries):
     @public
     def enrol(self, name: str, public_key: PathLike, *, key: PathLike | None = None) -> dict[str, str]:
         """Makes a reviewer. After the first, `key` must be an enrolled reviewer's."""
         enrolled = sshsig.read_public_key(public_key)
         if enrolled == self.journal.ledger.public_key:
             raise BadInput("That is the lab's own key.", "A reviewer needs a key that the lab does not hold.")
-        serial = self.journal.look(lambda state: len(state.reviewers()))
+        serial = self.journal.read(lambda state: len(state.reviewers()))
         self._commit_signed(events.Enrolled(name=valid_name(name), key=enrolled, serial=serial), key)
         return {"name": name, "fingerprint": sshsig.fingerprint(enrolled)}
 
@@ -47,7 +48,7 @@ class Reviewing(Looking):
             halted = state.has(subject) and state.progress(subject).halted
             return "waive" if state.claim(subject) else "release" if halted else "admit"
 
-        return self._review(valid_name(subject), chosen[0] if chosen else self.journal.look(usual), reason, key, waive)
+        return self._review(valid_name(subject), chosen[0] if chosen else self.journal.read(usual), reason, key, waive)
 
     @public
     def reject(self, subject: str, reason: str = "", *, key: PathLike | None = None) -> ProtocolStatus | ClaimStatus:
@@ -59,7 +60,7 @@ class Reviewing(Looking):
     ) -> ProtocolStatus | ClaimStatus:
         from lab.advisor.rules.review import subject_of
 
-        subject_hash, serial = self.journal.look(lambda state: subject_of(state, subject))
+        subject_hash, serial = self.journal.read(lambda state: subject_of(state, subject))
         review = events.Reviewed(
             subject=subject,
             subject_hash=subject_hash,
@@ -72,6 +73,6 @@ class Reviewing(Looking):
         return self.status(subject)
 
     def _commit_signed(self, event: events.SignedEvent, key: PathLike | None) -> None:
-        from lab.reviews import signed
+        from lab.store.signatures import signed
 
         self.journal.commit(signed(event, self.journal.ledger.id, Path(key).expanduser() if key else None))

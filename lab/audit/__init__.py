@@ -1,1 +1,1 @@
-"""Checks a lab, and hands it to those who check it."""
+"""Checks a lab: its hashes, its rules and its results."""

@@ -7,15 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from lab.advisor.events import Output, Reading
-from lab.views.numbers import number
+from lab.queries.numbers import number
+from lab.schema.events import Output, StoredMetric
 from ledger import Blobs
 
 _ABSOLUTE_SHARE = 1e-3  # Of the tolerance, for values near zero.
 
 
 def is_identical(recorded: Output, again: Output) -> bool:
-    return recorded.but(log=None) == again.but(log=None)
+    return recorded.replace(log=None) == again.replace(log=None)
 
 
 def differences(
@@ -43,8 +43,8 @@ def differences(
             yield f"the files {name} have other hashes"
 
 
-def _numbers(reading: Reading | None) -> dict[str, float | None]:
-    reading = reading or Reading(value=None)
+def _numbers(reading: StoredMetric | None) -> dict[str, float | None]:
+    reading = reading or StoredMetric(value=None)
     return {"": reading.value, ".low": reading.low, ".high": reading.high}
 
 

@@ -2,31 +2,31 @@
 
 from pydantic import ValidationError
 
-from lab.advisor import events
 from lab.advisor.decide import decide
 from lab.advisor.evolve import evolve
 from lab.advisor.state import State
-from lab.audit.contents import PartialBlobs
-from lab.audit.testimony import Hearing
-from lab.audit.vouched import vouched_by
-from lab.errors import Refused
-from lab.journal import event_of, own_changes
-from lab.overlaps import Overlaps
-from lab.reviews import authenticate
-from lab.value import digest
+from lab.audit.blob_refs import blob_refs
+from lab.audit.left_out import PartialBlobs
+from lab.registration.overlaps import Overlaps
+from lab.schema import events
+from lab.schema.errors import Refused
+from lab.schema.value import digest
+from lab.store.journal import event_of, own_changes
+from lab.store.signatures import authenticate
+from lab.witness.verify import WitnessVerifier
 from ledger import Blobs, Entry, Tampered
 from ledger.blobs import DIGEST
 from ledger.entry import OWN_KINDS, RECOVERED
 
 
 class Replay:
-    def __init__(self, blobs: Blobs, lab_id: str, hearing: Hearing) -> None:
+    def __init__(self, blobs: Blobs, lab_id: str, witnesses: WitnessVerifier) -> None:
         self.state = State()
         self.checked: set[str] = set()
         self.left_out = dict(blobs.left_out) if isinstance(blobs, PartialBlobs) else {}
         self.verdicts = 0
         self.recoveries: list[Entry] = []
-        self._blobs, self._lab_id, self._hearing = blobs, lab_id, hearing
+        self._blobs, self._lab_id, self._witnesses = blobs, lab_id, witnesses
         self._hashes: list[str] = []
         self._holders: dict[bytes, tuple[str, ...]] = {}  # Registered row sets, by the start of a row's hash.
 
@@ -55,7 +55,7 @@ class Replay:
             raise Tampered(f"it is not a well-formed event ({str(error).partition(chr(10))[0]}).") from None
         if not event or not proposal:
             raise Tampered("it names no version of the rules.")
-        for sha256, role, _, what in vouched_by(event):
+        for sha256, role, _, what in blob_refs(event):
             if not DIGEST.fullmatch(sha256):
                 raise Tampered(f"it names {what} by something that is no SHA-256.")
             if sha256 in self.left_out and role == "record":
@@ -65,7 +65,7 @@ class Replay:
                 self.checked.add(sha256)
         self._check_hashes(proposal)
         if isinstance(event, events.Witnessed):
-            self._hearing.take(event, entry, self._hashes)
+            self._witnesses.take(event, entry, self._hashes)
         self._ask_again(event, proposal, entry)
         if isinstance(event, events.Registered):
             self._learn_rows(event)

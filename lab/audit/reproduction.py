@@ -14,26 +14,27 @@ from instruments import Handle, InputError, InstrumentError, Interruption
 from instruments.command import Command
 from instruments.models.locate import Located, locate
 from instruments.stats.base import Statistic
-from lab.advisor.events import Output
 from lab.advisor.judging import judge, usable_outputs
 from lab.advisor.records import CellRecord
 from lab.advisor.state import State
 from lab.audit import agreement
-from lab.errors import BadInput
-from lab.home import Home
-from lab.journal import Journal
-from lab.protocol import catalogue, references
-from lab.protocol.binding import Binder, Yield
-from lab.protocol.model_pins import hash_files
-from lab.protocol.pinning import handle_of
-from lab.protocol.plan import Cell, ModelPin, Phase, Plan, ResultPin, Step
-from lab.scheduler.executors import local_pool
-from lab.scheduler.outputs import Shelf, Yielded
-from lab.scheduler.pool import Pool
-from lab.scheduler.tasks import Cut, Finish, RunShard, Task
-from lab.scheduler.updates import Update, Watcher
-from lab.stored import result_table, unpack
-from lab.value import Value, digest
+from lab.execution.executors import local_pool
+from lab.execution.outputs import OutputStore, StoredOutputs
+from lab.execution.pool import Pool
+from lab.execution.tasks import Finish, PlanShards, RunShard, Task
+from lab.execution.updates import Update, Watcher
+from lab.registration import catalogue
+from lab.registration.binding import Binder, Yield
+from lab.registration.model_pins import hash_files
+from lab.registration.pinning import handle_of
+from lab.schema import references
+from lab.schema.errors import BadInput
+from lab.schema.events import Output
+from lab.schema.plan import Cell, ModelPin, Phase, Plan, ResultPin, Step
+from lab.schema.value import Value, digest
+from lab.store.journal import Journal
+from lab.store.outputs import result_table, unpack
+from lab.store.paths import LabPaths
 from ledger import Blobs
 
 Outcome = Literal["identical", "close", "differs", "skipped"]
@@ -77,8 +78,10 @@ def _has_result(cell: CellRecord) -> bool:
     return bool(cell.ended and (cell.steps or cell.crash))
 
 
-def reproduce(home: Home, journal: Journal, blobs: Blobs, protocol: str, scope: Scope, watcher: Watcher) -> Reproduced:
-    plan, cells = journal.look(lambda state: (state.plan(protocol), state.cells(protocol)))
+def reproduce(
+    paths: LabPaths, journal: Journal, blobs: Blobs, protocol: str, scope: Scope, watcher: Watcher
+) -> Reproduced:
+    plan, cells = journal.read(lambda state: (state.plan(protocol), state.cells(protocol)))
     ended = {(cell.phase, cell.name): cell for cell in cells if _has_result(cell)}
     if not ended:
         raise BadInput(f"{protocol} has no result to reproduce.", f"`lab status {protocol}` shows why.")
@@ -90,9 +93,9 @@ def reproduce(home: Home, journal: Journal, blobs: Blobs, protocol: str, scope: 
         )
     with TemporaryDirectory(prefix="lab-reproduce-", ignore_cleanup_errors=True) as scratch:
         folder = Path(scratch).resolve()
-        with closing(local_pool(home, plan, folder)) as pool:
-            shelves = Shelf(blobs, folder / "recorded"), Shelf(Blobs(folder / "blobs"), folder / "again")
-            repeat = Repeat(home, journal, plan, ended, scope, folder, *shelves, pool, watcher)
+        with closing(local_pool(paths, plan, folder)) as pool:
+            shelves = OutputStore(blobs, folder / "recorded"), OutputStore(Blobs(folder / "blobs"), folder / "again")
+            repeat = Reproducer(paths, journal, plan, ended, scope, folder, *shelves, pool, watcher)
             found = {
                 ended[phase.name, cell.name].path: repeat.cell(phase, cell)
                 for phase, cell in plan.cells()
@@ -121,15 +124,15 @@ def _runs_their_code(use: str) -> bool:
 
 
 @dataclass
-class Repeat:
-    home: Home
+class Reproducer:
+    paths: LabPaths
     journal: Journal
     plan: Plan
     records: dict[tuple[str, str], CellRecord]
     scope: Scope
     folder: Path
-    recorded: Shelf
-    fresh: Shelf
+    recorded: OutputStore
+    fresh: OutputStore
     pool: Pool
     watcher: Watcher
     used: set[str] = field(default_factory=set)
@@ -143,7 +146,7 @@ class Repeat:
         for step in (step for step in cell.steps if step.name in record.steps):
             outcome, notes = self._step(phase, cell, step, step.name in before.withheld)
             steps[step.name] = StepAgreement(use=step.use, outcome=outcome, notes=notes)
-        stage = self.journal.look(lambda state: state.stage(record))
+        stage = self.journal.read(lambda state: state.stage(record))
         after = judge(self.plan, phase, cell, record.steps | again, record.crash)
         # A cell that was withdrawn or ran over budget did not get its state from its metrics.
         return CellAgreement(recorded=stage, recomputed=stage if record.note else after.verdict, steps=steps)
@@ -192,8 +195,11 @@ class Repeat:
             again = self._again.get((other_phase, other_cell), {}) if self.scope.full else {}
             outputs = record.steps | again
             if (other_phase, other_cell) != (phase.name, cell.name):  # A cell's own guards had not been judged yet.
-                outputs = usable_outputs(self.plan, record.but(steps=outputs))
-            return {name: Yielded(self.fresh if name in again else self.recorded, one) for name, one in outputs.items()}
+                outputs = usable_outputs(self.plan, record.replace(steps=outputs))
+            return {
+                name: StoredOutputs(self.fresh if name in again else self.recorded, one)
+                for name, one in outputs.items()
+            }
 
         read = (references.parse(text, self.plan.separators) for text in references.references_in(step.options))
         inputs = {one.name: self._input(one.name) for one in read if isinstance(one, references.InputReference)}
@@ -205,7 +211,7 @@ class Repeat:
             pin, blobs = self.plan.inputs[name], self.recorded.blobs
             if isinstance(pin, ResultPin):
                 where = (pin.protocol, pin.phase, pin.step, pin.table)
-                self._handles[name] = self.journal.look(lambda state: result_table(state, blobs, *where, pin.cells)[1])
+                self._handles[name] = self.journal.read(lambda state: result_table(state, blobs, *where, pin.cells)[1])
             elif isinstance(pin, ModelPin):
                 self._handles[name] = handle_of(pin, self._model(pin).path)
             else:
@@ -213,7 +219,7 @@ class Repeat:
         return self._handles[name]
 
     def _model(self, pin: ModelPin) -> Located:
-        link = self.home.model_link(pin.sha256)
+        link = self.paths.model_link(pin.sha256)
         places: list[tuple[str, str | None]] = [(str(folder.resolve()), None) for folder in self.scope.models]
         places += [(pin.name, pin.revision)] if pin.revision else [(str(link), None)] * link.is_dir()
         for name, revision in places:
@@ -229,9 +235,11 @@ class Repeat:
                 self.watcher(replace(where, share=min(done / len(tasks), 0.999)))
 
             answered = self.pool.carry_out(tasks, self.folder / "log", tick)
-            return {n: answer if isinstance(tasks[n], Cut) else self.fresh.store(answer) for n, answer in answered}
+            return {
+                n: answer if isinstance(tasks[n], PlanShards) else self.fresh.store(answer) for n, answer in answered
+            }
 
-        shards, _ = answers({0: Cut(use, options)})[0]
+        shards, _ = answers({0: PlanShards(use, options)})[0]
         parts = answers({n: RunShard(use, options, one, is_whole=len(shards) == 1) for n, one in enumerate(shards)})
         if len(shards) != 1:
             parts = answers({0: Finish(use, options, [self.fresh.packed(parts[n]) for n in range(len(shards))])})

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lab.audit.contents import LeftOut
-from lab.audit.remote import Remote
+from lab.audit.left_out import LeftOut
 from lab.audit.replay import Replay
-from lab.audit.testimony import Hearing, Testimony
-from lab.errors import EnvironmentFailed
-from lab.journal import Folding, as_texts
-from lab.value import Value
+from lab.schema.errors import EnvironmentFailed
+from lab.schema.value import Value
+from lab.store.journal import AdvisorProjection, as_texts
+from lab.witness.remote import Remote
+from lab.witness.verify import WitnessReport, WitnessVerifier
 from ledger import Blobs, Ledger, Tampered
 
 
@@ -38,7 +38,7 @@ class Verified(Value):
     files: int
     left_out: dict[str, LeftOut]  # Of a bundle, by SHA-256.
     recoveries: list[Recovery]
-    witnesses: list[Testimony]
+    witnesses: list[WitnessReport]
 
 
 @dataclass(frozen=True)
@@ -53,25 +53,25 @@ class Evidence:
 
 
 def verify(ledger: Ledger, blobs: Blobs, evidence: Evidence) -> Verified:
-    hearing = Hearing(blobs, evidence.certificates)
-    replay = Replay(blobs, ledger.id, hearing)
+    witnesses = WitnessVerifier(blobs, evidence.certificates)
+    replay = Replay(blobs, ledger.id, witnesses)
     for entry in ledger.verify(evidence.head):
         try:
             replay.take(entry)
         except Tampered as error:
             raise Tampered(f"Entry {entry.seq} ({entry.kind}): {error.message}", error.fix, entry.seq) from error
-    ledger.check_index(Folding(), as_texts(replay.state.loaded), entry)
-    if evidence.certificates and not any(method == "rfc3161" for method, _ in hearing.latest):
+    ledger.check_index(AdvisorProjection(), as_texts(replay.state.loaded), entry)
+    if evidence.certificates and not any(method == "rfc3161" for method, _ in witnesses.latest):
         raise Tampered("The ledger holds no timestamp for that certificate to check.", "Leave out `--certificate`.")
     if evidence.remote:
         latest = replay.recoveries[-1] if replay.recoveries else None
         remote = Remote(evidence.remote, evidence.base, ledger, latest)
         try:
-            hearing.ask(remote, latest.seq if latest else 0, evidence.remote_is_asked_for)
+            witnesses.ask(remote, latest.seq if latest else 0, evidence.remote_is_asked_for)
         except EnvironmentFailed as error:
             if evidence.remote_is_asked_for:
                 raise
-            hearing.not_reached(remote, error.message)
+            witnesses.not_reached(remote, error.message)
     return Verified(
         lab=ledger.id,
         head=entry.hash,
@@ -81,5 +81,5 @@ def verify(ledger: Ledger, blobs: Blobs, evidence: Evidence) -> Verified:
         files=len(replay.checked),
         left_out=replay.left_out,
         recoveries=[Recovery(entry=one.seq, **one.body) for one in replay.recoveries],
-        witnesses=list(hearing.latest.values()),
+        witnesses=list(witnesses.latest.values()),
     )

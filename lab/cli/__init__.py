@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 # In the order of `--help`.
-_GROUPS = ("writing", "rehearsing", "committing", "reviewing", "auditing", "pages", "serving", "other")
+_GROUPS = ("writing", "rehearsing", "committing", "reviewing", "auditing", "pages", "serving", "demo")
 
 
 def load_commands() -> None:

@@ -10,8 +10,8 @@ import typer
 
 from lab.cli.reviewing import OptionalId
 from lab.cli.shell import Shell, command
-from lab.errors import BadInput, VerificationFailed
-from lab.views.page import Page
+from lab.render.page import Page
+from lab.schema.errors import BadInput, VerificationFailed
 
 if TYPE_CHECKING:
     from lab import Lab
@@ -40,19 +40,19 @@ def verify(
     ] = None,
 ) -> None:
     """Check the chain, the signatures and every stored file, and replay the rules. Of the lab, or of a bundle."""
-    from lab.audit import notices
+    from lab.cli import audit_output
 
     evidence: dict[str, Any] = {"head": head, "witness": witness, "certificate": certificate}
     with _lab_or_bundle(shell, bundle, **evidence) as lab:
-        shell.show(lab.verify() if bundle else lab.verify(**evidence), notices.verified)
+        shell.show(lab.verify() if bundle else lab.verify(**evidence), audit_output.verified)
 
 
 @audits
 def witness(shell: Shell) -> None:
     """Show the ledger to the witnesses in lab.toml: a git remote, a timestamp authority or both."""
-    from lab.audit import notices
+    from lab.cli import audit_output
 
-    shell.show({"witnessed": shell.lab.witness()}, notices.witnessed)
+    shell.show({"witnessed": shell.lab.witness()}, audit_output.witnessed)
 
 
 @audits
@@ -82,7 +82,7 @@ def bundle(
 ) -> None:
     """Write the whole record as one zip, an RO-Crate that anybody can check."""
     from lab.api.auditing import NO_LICENCE
-    from lab.audit import notices
+    from lab.cli import audit_output
 
     made = shell.lab.bundle(
         out,
@@ -94,7 +94,7 @@ def bundle(
         publish_entries=publish_entry or (),
         license=license or NO_LICENCE,
     )
-    shell.show(made, notices.bundled)
+    shell.show(made, audit_output.bundled)
 
 
 @audits
@@ -110,7 +110,7 @@ def reproduce(
     model: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="A folder with a pinned model.")] = None,
 ) -> int:
     """Recompute the results of one protocol, or of all. No verdict changes. The exit status is 5 if they disagree."""
-    from lab.audit import notices
+    from lab.cli import audit_output
     from lab.cli.progress import watching
 
     with _lab_or_bundle(shell, bundle) as lab, watching() as watcher:
@@ -122,9 +122,9 @@ def reproduce(
             for name in names
         ]
     if protocol:
-        shell.show(found[0], notices.reproduced)
+        shell.show(found[0], audit_output.reproduced)
     else:
-        shell.show({"protocols": found}, notices.all_reproduced)
+        shell.show({"protocols": found}, audit_output.all_reproduced)
     return VerificationFailed.exit_status if any(one.agrees is False for one in found) else 0
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from lab.cli.shell import GATE_NOT_PASSED, File, Id, Shell, command
-from lab.errors import BadInput, Refused
+from lab.schema.errors import BadInput, Refused
 
 commits = command("Commit")
 
@@ -16,7 +16,7 @@ _BOOKING = "What a detached run waits for. Default: an estimate."
 @commits
 def register(shell: Shell, file: File) -> None:
     """Pin a protocol's inputs, and freeze it in the ledger."""
-    from lab.views import notices
+    from lab.render import notices
 
     shell.show(shell.lab.register(file), notices.registered)
 
@@ -33,12 +33,12 @@ def run(
 ) -> int:
     """Run a registered protocol, or resume it."""
     from lab.cli.progress import watching
-    from lab.views import terminal
+    from lab.render import terminal
 
     if detach:
-        ticket = shell.lab.detach(protocol, executor=executor, cores=cores, memory_gib=memory, gpus=gpus)
+        job = shell.lab.detach(protocol, executor=executor, cores=cores, memory_gib=memory, gpus=gpus)
         follow = f"Follow it with `lab queue` and `lab status {protocol}`, or stop it with `lab stop {protocol}`."
-        shell.show(ticket, lambda page, _: page.say(f"{protocol} is in the queue, for {ticket.needs}. {follow}"))
+        shell.show(job, lambda page, _: page.say(f"{protocol} is in the queue, for {job.needs}. {follow}"))
         return 0
     if (cores, memory, gpus) != (None, None, None):
         raise BadInput("`--cores`, `--memory` and `--gpus` are for the queue.", "Add `--detach`, or leave them out.")
@@ -53,7 +53,7 @@ def run(
 @commits
 def withdraw(shell: Shell, protocol: Id, reason: Reason = "") -> None:
     """Give up a protocol. That is free, except for a cell that has started, which counts as a failure."""
-    from lab.views import terminal
+    from lab.render import terminal
 
     shell.show(shell.lab.withdraw(protocol, reason), terminal.protocol)
 
@@ -63,7 +63,7 @@ def claim(
     shell: Shell, file: File, check: Annotated[bool, typer.Option("--check", help="Record nothing.")] = False
 ) -> int:
     """State what the results show. The exit status is 3 while a challenge blocks the claim."""
-    from lab.views import terminal
+    from lab.render import terminal
 
     status = shell.lab.claim(file, check_only=check)
     shell.show(status, terminal.claim)
@@ -73,6 +73,6 @@ def claim(
 @commits
 def retract(shell: Shell, claim: Id, reason: Reason = "") -> None:
     """Take back a claim. It stays on view, marked as retracted."""
-    from lab.views import terminal
+    from lab.render import terminal
 
     shell.show(shell.lab.retract(claim, reason), terminal.claim)

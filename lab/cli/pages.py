@@ -11,7 +11,7 @@ import typer
 from lab.cli.shell import Shell, command
 
 if TYPE_CHECKING:
-    from lab.views.explorer.server import Server
+    from lab.explorer.server import Server
 
 
 @command("Audit")
@@ -22,7 +22,7 @@ def report(
 ) -> None:
     """Write the whole record as one HTML file: claims, failures, gates and figures."""
     from lab import Lab
-    from lab.views.web.saving import destination
+    from lab.render.html.saving import destination
 
     path = destination(out)
     with Lab.from_bundle(bundle) if bundle else shell.lab as lab:
@@ -45,10 +45,10 @@ def explore(
     browser: Annotated[bool, typer.Option(help="Open the page, where there is a desktop.")] = True,
 ) -> None:
     """Read a prompt at every layer of a model, in your browser. It needs no lab, and records nothing."""
-    from lab.views.explorer.explorer import Explorer, check_text
-    from lab.views.explorer.pages import saved_page
-    from lab.views.explorer.server import Server
-    from lab.views.web.saving import destination
+    from lab.explorer.explorer import Explorer, check_text
+    from lab.explorer.pages import saved_page
+    from lab.explorer.server import Server
+    from lab.render.html.saving import destination
 
     path = destination(out) if out else None
     if prompt is not None:
@@ -62,7 +62,7 @@ def explore(
 
 
 def _write(shell: Shell, html: str, path: Path) -> None:
-    from lab.views.web.saving import save
+    from lab.render.html.saving import save
 
     save(html, path)
     shell.show({"path": path}, lambda page, _: page.verbatim(f"Wrote {path}"))

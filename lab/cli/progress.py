@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lab.scheduler.updates import Update, Watcher
-from lab.views.page import harmless
+from lab.execution.updates import Update, Watcher
+from lab.render.page import harmless
 
 SECONDS_BETWEEN_LINES = 10
 

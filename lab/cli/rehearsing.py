@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from lab.cli.shell import GATE_NOT_PASSED, File, Shell, command
-from lab.errors import BadInput
+from lab.schema.errors import BadInput
 
 
 @command("Write")
@@ -25,7 +25,7 @@ def rehearse(
 ) -> int:
     """Try a draft on stand-in rows or simulated tables, for crashes, power and cost. Record nothing."""
     from lab.cli.progress import watching
-    from lab.rehearsal.page import draw
+    from lab.cli.rehearsal_output import draw
 
     stand_ins = {}
     for text in stand_in or ():

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from lab.cli.shell import Id, Shell, command
-from lab.errors import BadInput, EnvironmentFailed
-from lab.views.page import Page
+from lab.render.page import Page
+from lab.schema.errors import BadInput, EnvironmentFailed
 
 serves = command("Agents")
 
@@ -17,10 +17,10 @@ serves = command("Agents")
 @serves
 def mcp(shell: Shell) -> None:
     """Give an agent on this account the lab's tools, over MCP on stdin and stdout."""
-    from lab.server.desk import Desk
     from lab.server.service import serve_stdio
+    from lab.server.workspace import AgentWorkspace
 
-    serve_stdio(Desk(shell.lab.home, shell.lab.journal.actor))
+    serve_stdio(AgentWorkspace(shell.lab.paths, shell.lab.journal.actor))
 
 
 @serves
@@ -31,10 +31,10 @@ def serve(
     certificate: Annotated[Path | None, typer.Option(metavar="FILE", help="For TLS: key and certificate.")] = None,
 ) -> None:
     """Give agents on other accounts the lab's tools, over MCP on HTTP. Each needs a token."""
-    from lab.sandbox.walls import Sandbox
+    from lab.sandbox.bubblewrap import Sandbox
     from lab.server.http import serve_http
 
-    if (sandbox := Sandbox.of(shell.lab.home)) is None:
+    if (sandbox := Sandbox.of(shell.lab.paths)) is None:
         raise BadInput("No agent has a token.", "Make one for each with `lab token NAME`.")
     notes = [] if shell.lab.status().reviewers else ["No reviewer is enrolled. `lab enrol NAME PUBLIC_KEY` adds one."]
     try:
@@ -51,7 +51,7 @@ def serve(
         shell.show({"url": url, "notes": notes}, draw)
         sys.stdout.flush()
 
-    serve_http(shell.lab.home, host, port, certificate, announce)
+    serve_http(shell.lab.paths, host, port, certificate, announce)
 
 
 @serves
@@ -61,10 +61,10 @@ def token(
     revoke: Annotated[bool, typer.Option("--revoke", help="End its access at once. Its work stays.")] = False,
 ) -> None:
     """Make an agent's token for `lab serve`. Without NAME, list who has one."""
-    from lab.api.opened import public
     from lab.server.tokens import Tokens
+    from lab.store.errors import public
 
-    tokens = Tokens(shell.lab.home)
+    tokens = Tokens(shell.lab.paths)
     if agent is None:
         if revoke:
             raise BadInput("Whose token?", "Write `lab token NAME --revoke`.")
@@ -86,18 +86,18 @@ def _draw_token(page: Page, view: dict[str, str]) -> None:
 @serves
 def queue(shell: Shell) -> None:
     """List the detached runs that are waiting, under way, or ended by an error."""
-    tickets = shell.lab.queue()
+    jobs = shell.lab.queue()
 
     def draw(page: Page, _: object) -> None:
-        for line in [f"{one.protocol} ({one.actor}): {one.summary}" for one in tickets] or ["The queue is empty."]:
+        for line in [f"{one.protocol} ({one.actor}): {one.summary}" for one in jobs] or ["The queue is empty."]:
             page.say(line)
 
-    shell.show(tickets, draw)
+    shell.show(jobs, draw)
 
 
 @serves
 def stop(shell: Shell, protocol: Id) -> None:
     """Take a detached run out of the queue, or interrupt it. `lab run` resumes it."""
-    from lab.views import terminal
+    from lab.render import terminal
 
     shell.show(shell.lab.stop(protocol), terminal.protocol)

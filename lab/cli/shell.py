@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO, TypeVar
 
 import typer
 
-from lab.errors import BadInput, EnvironmentFailed, LabError, Refused
-from lab.views.page import Page
+from lab.render.page import Page
+from lab.schema.errors import BadInput, EnvironmentFailed, LabError, Refused
 
 if TYPE_CHECKING:
     from lab import Lab

@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 
 from lab import Lab
 from lab.cli.shell import new_page, print_page
-from lab.views import activity, terminal
-from lab.views.claims import ClaimStatus
-from lab.views.front_page import FrontPage
-from lab.views.page import Page
-from lab.views.status import ProtocolStatus
+from lab.queries.claims import ClaimStatus
+from lab.queries.front_page import FrontPage
+from lab.queries.status import ProtocolStatus
+from lab.render import notices, terminal
+from lab.render.page import Page
 
 Status = FrontPage | ProtocolStatus | ClaimStatus
 SECONDS_BETWEEN_LOOKS = 0.5
@@ -26,7 +26,7 @@ def follow(lab: Lab, subject: str | None) -> None:
             if not running and (seen_running or not _may_run(status)):
                 return
             seen_running |= bool(running)
-            activity.draw(page := new_page(), running)
+            notices.activity(page := new_page(), running)
             show(page, status)
             time.sleep(SECONDS_BETWEEN_LOOKS)
 

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from lab.cli.shell import File, Shell, command
-from lab.views.page import Page
+from lab.render.page import Page
 
 writes = command("Write")
 
@@ -18,11 +18,11 @@ writes = command("Write")
 def init(shell: Shell, folder: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = None) -> None:
     """Make a lab, here or in DIR."""
     from lab import Lab
-    from lab.api.opened import public
-    from lab.server.guide import equip
+    from lab.scaffold.guide import equip
+    from lab.store.errors import public
 
     lab = Lab.init(folder or shell.folder or ".")
-    guide, *schemas = public(equip)(lab.home)
+    guide, *schemas = public(equip)(lab.paths)
     connect = [sys.executable, "-P", "-m", "lab", "mcp", "--lab", str(lab.root)]
 
     def draw(page: Page, _: object) -> None:
@@ -46,7 +46,7 @@ def new(
     ] = None,
 ) -> None:
     """Write a protocol or a claim to start from. Without TEMPLATE, list the templates."""
-    from lab.starters import TEMPLATES
+    from lab.scaffold.starters import TEMPLATES
 
     if template is None:
         shell.show(TEMPLATES, _draw_pairs)
@@ -70,7 +70,7 @@ def _draw_pairs(page: Page, pairs: dict[str, str]) -> None:
 @writes
 def schema(_shell: Shell, of: Annotated[Literal["protocol", "claim"], typer.Argument()] = "protocol") -> None:
     """Print the JSON Schema of a protocol or a claim."""
-    from lab.views.reference import schema_of
+    from lab.queries.reference import schema_of
 
     print(json.dumps(schema_of(of), indent=2))
 
@@ -78,17 +78,18 @@ def schema(_shell: Shell, of: Annotated[Literal["protocol", "claim"], typer.Argu
 @writes
 def instruments(shell: Shell, name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
     """List the instruments, or the options of one."""
-    from lab.views import reference
+    from lab.queries import reference
+    from lab.render import notices
 
     if name is None:
         shell.show(reference.summaries(), _draw_pairs)
     else:
-        shell.show(reference.instrument(name), reference.draw)
+        shell.show(reference.instrument(name), notices.instrument)
 
 
 @writes
 def check(shell: Shell, file: File) -> None:
     """Give the answer that `register` would give, with advice. Record nothing."""
-    from lab.views import notices
+    from lab.render import notices
 
     shell.show(shell.lab.check(file), lambda page, view: notices.checked(page, view, f"lab register {file}"))

@@ -9,9 +9,10 @@ from itertools import count
 from pathlib import Path
 
 from lab import Lab, Refused
-from lab.scheduler.updates import Watcher
-from lab.views.numbers import number
-from lab.views.status import CheckView, ProtocolStatus
+from lab.execution.updates import Watcher
+from lab.queries.numbers import number
+from lab.queries.status import CheckView, ProtocolStatus
+from lab.scaffold import starters
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _HERE = Path(__file__).parent
@@ -25,7 +26,7 @@ def tell(folder: Path | None, model: str | None, say: Narrator, watching: Watchi
     lab = Lab.init(folder or next(name for name in names if not name.exists()), actor="demo")
     say(f"A new lab in {lab.root}, measuring {model or MODEL}.", "bold")
     _write_protocols(
-        lab.home.protocols, str(Path(model).resolve()) if model and Path(model).is_dir() else model or MODEL
+        lab.paths.protocols, str(Path(model).resolve()) if model and Path(model).is_dir() else model or MODEL
     )
     story = Story(lab, say, watching)
     if not story.play():
@@ -36,7 +37,7 @@ def tell(folder: Path | None, model: str | None, say: Narrator, watching: Watchi
 
 
 def _write_protocols(folder: Path, model: str) -> None:
-    shutil.copy(_HERE / "corpus.jsonl", folder)
+    shutil.copy(starters.FOLDER / "lens-validation" / "corpus.jsonl", folder)
     texts = {file.name: file.read_text().replace("MODEL", json.dumps(model)) for file in _HERE.glob("*.yaml")}
     first = texts["1-zero-lens.yaml"]
     texts["2-softer-bar.yaml"] = first.replace("id: zero-lens", "id: second-try").replace("0.25", "0.9")
@@ -71,14 +72,14 @@ class Story:
             self._report(refusal)
             return False
         self.say("6. The agent makes its claim.", "bold")
-        claim = self.lab.claim(self.lab.home.protocols / "6-claim.yaml")
+        claim = self.lab.claim(self.lab.paths.protocols / "6-claim.yaml")
         self.say(f"It is {claim.state} by the open challenges: {', '.join(claim.challenges)}.", "yellow")
         claim_id = self.lab.approve(claim.id, "A demonstration claims nothing new.", waive=["prior-work"]).id
         self.say(f"This lab has no reviewer, so waiving `prior-work` marks {claim_id} as self-reviewed.", "")
         return True
 
     def _run(self, file: str) -> ProtocolStatus:
-        registered = self.lab.register(self.lab.home.protocols / file)
+        registered = self.lab.register(self.lab.paths.protocols / file)
         with self.watching() as watcher:
             status = self.lab.run(registered.id, watcher)
         for name, phase in status.phases.items():
@@ -91,7 +92,7 @@ class Story:
 
     def _try(self, file: str) -> None:
         try:
-            self.say(f"Registered {self.lab.register(self.lab.home.protocols / file).id}.", "")
+            self.say(f"Registered {self.lab.register(self.lab.paths.protocols / file).id}.", "")
         except Refused as refusal:
             self._report(refusal)
 

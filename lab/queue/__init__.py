@@ -1,1 +1,1 @@
-"""Detached runs. There is no daemon: each is a process that holds a ticket and waits its turn."""
+"""Detached runs. There is no daemon: each job is a process that waits its turn."""

@@ -9,6 +9,6 @@ if __name__ == "__main__":
         os._exit(0)
     os.dup2(2, 1)
 
-    from lab.queue.waiter import wait_and_run
+    from lab.queue.job_process import wait_and_run
 
     wait_and_run(*sys.argv[1:])

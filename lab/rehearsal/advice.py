@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from lab.protocol.plan import Plan
 from lab.rehearsal.report import Estimate, GatePower
 from lab.rehearsal.script import Script
+from lab.schema.plan import Plan
 
 ENOUGH_POWER = 0.8
 TOLERATED = 0.05  # Of false passes, and of trials lost to a guard.

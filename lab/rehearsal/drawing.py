@@ -12,8 +12,8 @@ from scipy.special import expit, logit, ndtr
 
 from instruments import InputError
 from instruments.errors import suggest
-from lab.protocol.references import cell_word
 from lab.rehearsal.script import Levels, Variate
+from lab.schema.references import cell_word
 
 Floats = NDArray[np.float64]
 

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from instruments import InstrumentError, Role
-from lab.advisor.events import Output
 from lab.advisor.judging import judge
-from lab.protocol.binding import Binder, Yield
-from lab.protocol.plan import Cell, Phase, Plan, Step
+from lab.execution.outputs import OutputStore, StoredOutputs
+from lab.execution.tasks import Finish, PlanShards, RunShard, Task
+from lab.execution.updates import Update
+from lab.registration.binding import Binder, Yield
+from lab.rehearsal.dataflow import StepNode, StepPath, upstream
 from lab.rehearsal.report import CellRun, Crashed
-from lab.rehearsal.stage import OutOfTime, Stage
-from lab.rehearsal.stand_ins import Cast
-from lab.rehearsal.wiring import StepPath, Wire, upstream
-from lab.scheduler.outputs import Shelf, Yielded
-from lab.scheduler.tasks import Cut, Finish, RunShard, Task
-from lab.scheduler.updates import Update
+from lab.rehearsal.stand_ins import StandIns
+from lab.rehearsal.timed_pool import OutOfTime, TimedPool
+from lab.schema.events import Output
+from lab.schema.plan import Cell, Phase, Plan, Step
 from ledger import Blobs
 
 LOG_BYTES = 4000
@@ -41,38 +41,38 @@ class Timing:
 @dataclass
 class DryRun:
     plan: Plan
-    wires: Mapping[StepPath, Wire]
-    cast: Cast
-    stage: Stage
+    nodes: Mapping[StepPath, StepNode]
+    cast: StandIns
+    workers: TimedPool
     timings: dict[tuple[str, str], list[Timing]] = field(default_factory=dict)  # By phase and cell.
     _outputs: dict[StepPath, Output] = field(default_factory=dict)
     _seeds: dict[object, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._shelf = Shelf(Blobs(self.stage.folder / "outputs"), self.stage.folder / "files")
+        self._store = OutputStore(Blobs(self.workers.folder / "outputs"), self.workers.folder / "files")
         self._real = self._real_steps()
         self._registered = {self.plan.seed_of(cell) for _, cell in self.plan.cells()}
 
     def cells(self) -> list[CellRun]:
-        self.stage.start_the_clock()
+        self.workers.start_the_clock()
         due = [(phase, cell) for phase, cell in self.plan.cells() if not phase.planned]
         return [self._cell(phase, cell, (ended, len(due))) for ended, (phase, cell) in enumerate(due)]
 
     def _real_steps(self) -> set[StepPath]:
         """Those that no stand-in and no other seed would change, unless they only prepare for one that would change."""
         replaced = {*self.cast.scales, *self.cast.barred}
-        varied = {at for at, wire in self.wires.items() if wire.seeded or wire.all_inputs & replaced}
+        varied = {at for at, node in self.nodes.items() if node.seeded or node.all_inputs & replaced}
         gated = ((phase.name, cell.name, phase.gate) for phase, cell in self.plan.cells() if phase.gate)
         judged = {(phase, cell, check.step) for phase, cell, gate in gated for check in (*gate.checks, *gate.guards)}
-        return {*upstream(self.wires, judged - varied), *(self.wires.keys() - set(upstream(self.wires, varied)))}
+        return {*upstream(self.nodes, judged - varied), *(self.nodes.keys() - set(upstream(self.nodes, varied)))}
 
     def _obstacle(self, at: StepPath) -> str | None:
-        wire = self.wires[at]
-        if barred := sorted(wire.inputs & self.cast.barred.keys()):
+        node = self.nodes[at]
+        if barred := sorted(node.inputs & self.cast.barred.keys()):
             return f"{self.cast.barred[barred[0]]}. Name one with `--stand-in {barred[0]}=PATH`"
         if at in self._real:
             return _UNVARIED
-        if missing := sorted(wire.feeders - self._outputs.keys()):
+        if missing := sorted(node.feeders - self._outputs.keys()):
             return f"it reads `{missing[0][0]}/{missing[0][2]}`, which did not run to its end"
         return None
 
@@ -87,33 +87,33 @@ class DryRun:
         run = CellRun(phase=phase.name, cell=cell.name, state="ran")
         for step in cell.steps:
             if obstacle := self._obstacle(at := (phase.name, cell.name, step.name)):
-                run = run.but(state="skipped", why_skipped=run.why_skipped or f"At `{step.name}`: {obstacle}.")
+                run = run.replace(state="skipped", why_skipped=run.why_skipped or f"At `{step.name}`: {obstacle}.")
                 continue
             self.timings.setdefault((phase.name, cell.name), [])
-            self.stage.log.write_bytes(b"")
+            self.workers.log.write_bytes(b"")
             try:
                 self._outputs[at] = self._step(phase, cell, step, progress)
             except OutOfTime:
-                return run.but(
-                    state="skipped", why_skipped=f"The rehearsal's {self.stage.minutes:g} `minutes` ran out."
+                return run.replace(
+                    state="skipped", why_skipped=f"The rehearsal's {self.workers.minutes:g} `minutes` ran out."
                 )
             except InstrumentError as error:
-                seed, log = self._fresh(self.plan.seed_of(cell)), _end_of(self.stage.log)
+                seed, log = self._fresh(self.plan.seed_of(cell)), _end_of(self.workers.log)
                 crash = Crashed(step=step.name, message=error.message, fix=error.fix, log=log, seed=seed)
-                return run.but(state="crashed", crash=crash, why_skipped="")
+                return run.replace(state="crashed", crash=crash, why_skipped="")
         if run.why_skipped:
             return run
         steps = {step.name: self._outputs[phase.name, cell.name, step.name] for step in cell.steps}
-        unguarded = phase.but(gate=phase.gate and phase.gate.but(guards=(), correction=None))
+        unguarded = phase.replace(gate=phase.gate and phase.gate.replace(guards=(), correction=None))
         findings = [
             *(f for f in judge(self.plan, phase, cell, steps, None).findings if f.role == "guard"),
             *(f for f in judge(self.plan, unguarded, cell, steps, None).findings if f.role == "check" and f.why),
         ]
-        return run.but(grounds=[found.ground for found in findings if found.outcome != "held"])
+        return run.replace(grounds=[found.ground for found in findings if found.outcome != "held"])
 
     def _yielded(self, phase: str, cell: str) -> dict[str, Yield]:
         paths = ((phase, cell, step.name) for step in self.plan.phase[phase].cell[cell].steps)
-        return {at[2]: Yielded(self._shelf, self._outputs[at]) for at in paths if at in self._outputs}
+        return {at[2]: StoredOutputs(self._store, self._outputs[at]) for at in paths if at in self._outputs}
 
     def _options(self, phase: Phase, cell: Cell, step: Step) -> dict[str, Any]:
         here = (phase.name, cell.name, cell.variables, self._fresh(self.plan.seed_of(cell)))
@@ -123,22 +123,22 @@ class DryRun:
 
     def _step(self, phase: Phase, cell: Cell, step: Step, progress: tuple[int, int]) -> Output:
         def show(share: float) -> None:
-            self.stage.watcher(Update(phase.name, cell.name, step.name, share, *progress))
+            self.workers.watcher(Update(phase.name, cell.name, step.name, share, *progress))
 
         def outputs(*tasks: Task) -> list[Output]:
-            done = {n: self._shelf.store(packed) for n, packed in self.stage.carry_out(dict(enumerate(tasks)), show)}
+            done = {n: self._store.store(packed) for n, packed in self.workers.carry_out(dict(enumerate(tasks)), show)}
             return [done[n] for n in range(len(tasks))]
 
         options, began = self._options(phase, cell, step), time.monotonic()
-        [(_, (shards, device))] = self.stage.carry_out({0: Cut(step.use, options)}, show)
-        inputs, loaded = self.wires[phase.name, cell.name, step.name].all_inputs, time.monotonic()
+        [(_, (shards, device))] = self.workers.carry_out({0: PlanShards(step.use, options)}, show)
+        inputs, loaded = self.nodes[phase.name, cell.name, step.name].all_inputs, time.monotonic()
         scale = max((scale for name, scale in self.cast.scales.items() if name in inputs), default=1)
         try:
             parts = outputs(*(RunShard(step.use, options, shard, is_whole=len(shards) == 1) for shard in shards))
             return (
                 parts[0]
                 if len(parts) == 1
-                else outputs(Finish(step.use, options, [*map(self._shelf.packed, parts)]))[0]
+                else outputs(Finish(step.use, options, [*map(self._store.packed, parts)]))[0]
             )
         finally:  # A step that was cut short takes at least this long.
             self.timings[phase.name, cell.name].append(Timing(device, loaded - began, time.monotonic() - loaded, scale))

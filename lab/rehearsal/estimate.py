@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Literal
 
-from lab.advisor.events import Spent
 from lab.advisor.rules.budget import exceeded
-from lab.protocol.plan import Plan
 from lab.rehearsal.dry_run import Timing
 from lab.rehearsal.report import CellRun, Estimate, Range
+from lab.schema.events import Spent
+from lab.schema.plan import Plan
 
 
 def estimate(

@@ -7,16 +7,17 @@ from typing import Any
 
 from instruments import Column, InputError, Table
 from instruments.errors import suggest
-from lab.errors import BadInput
-from lab.protocol import catalogue, references
-from lab.protocol.plan import Cell, Phase, Plan
-from lab.protocol.references import StepReference
-from lab.protocol.source import Place, Source
-from lab.protocol.terms import Check
+from lab.registration import catalogue
+from lab.registration.source import Place, Source
 from lab.rehearsal import drawing
+from lab.rehearsal.dataflow import StepNode, StepPath, cells_read, upstream
 from lab.rehearsal.script import MAX_ROWS, Levels, Simulation
 from lab.rehearsal.trial import Layout, refilled
-from lab.rehearsal.wiring import StepPath, Wire, cells_read, upstream
+from lab.schema import references
+from lab.schema.errors import BadInput
+from lab.schema.plan import Cell, Phase, Plan
+from lab.schema.references import StepReference
+from lab.schema.terms import Check
 
 
 def is_simulated(check: Check, layout: Layout) -> bool:
@@ -31,7 +32,7 @@ def row_count(layout: Layout) -> int:
 class Planner:
     source: Source
     plan: Plan
-    wires: Mapping[StepPath, Wire]
+    nodes: Mapping[StepPath, StepNode]
     phase: Phase
     simulation: Simulation
 
@@ -39,20 +40,20 @@ class Planner:
         assert self.phase.gate
         here, judged = (self.phase.name, cell.name), (*self.phase.gate.checks, *self.phase.gate.guards)
         start = {(*here, check.step) for check in judged}
-        reached = set(upstream(self.wires, start, lambda at: at[:2] == here and self.wires[at].is_statistic))
-        wires = [self.wires[at] for step in cell.steps if (at := (*here, step.name)) in reached]
-        own = tuple(f"${wire.step.name}." for wire in wires)
-        declared = {table.ref: table for wire in wires for table in wire.tables if not table.ref.startswith(own)}
+        reached = set(upstream(self.nodes, start, lambda at: at[:2] == here and self.nodes[at].is_statistic))
+        nodes = [self.nodes[at] for step in cell.steps if (at := (*here, step.name)) in reached]
+        own = tuple(f"${node.step.name}." for node in nodes)
+        declared = {table.ref: table for node in nodes for table in node.tables if not table.ref.startswith(own)}
         points = (check for check in judged if check.end == "value" and (*here, check.step) not in reached)
         means = [*dict.fromkeys(check.metric for check in points if check.metric in self.simulation.columns)]
         stacked = self._stacked(cell, declared)
         rows = self._rows(declared, stacked)
         sources = {ref: self._sources(table, [*stacked[0], *rows], means) for ref, table in declared.items()}
         tables = {ref: Table(ref=ref, keys=table.keys, columns=tuple(sources[ref])) for ref, table in declared.items()}
-        layout = Layout(stacked, rows, tables, sources, means, [(w.step, refilled(w.options, tables)) for w in wires])
+        layout = Layout(stacked, rows, tables, sources, means, [(w.step, refilled(w.options, tables)) for w in nodes])
         self._refuse_unreached_checks(layout)
         self._refuse_stray_columns(layout, declared)
-        self._refuse_missing_columns(layout, wires)
+        self._refuse_missing_columns(layout, nodes)
         self._refuse_undrawable(layout)
         return layout
 
@@ -105,10 +106,10 @@ class Planner:
                     ("columns", name), "the gate's statistics read no such table.", suggest(name, choices)
                 )
 
-    def _refuse_missing_columns(self, layout: Layout, wires: list[Wire]) -> None:
+    def _refuse_missing_columns(self, layout: Layout, nodes: list[StepNode]) -> None:
         fix = "Add it under `columns` (`NAME: {}` is plain noise), or under `rows` if it is a key."
-        for wire, (step, options) in zip(wires, layout.steps, strict=True):
-            for column in (handle for handle in wire.handles if isinstance(handle, Column)):
+        for node, (step, options) in zip(nodes, layout.steps, strict=True):
+            for column in (handle for handle in node.handles if isinstance(handle, Column)):
                 if column.table.ref in layout.sources and column.name not in layout.sources[column.table.ref]:
                     raise self._error(("columns",), f"`{step.name}` reads `{column.ref}`, which is not simulated.", fix)
             try:

@@ -9,15 +9,15 @@ from typing import Any
 
 from scipy.stats import binomtest
 
-from lab.advisor.events import Crash
 from lab.advisor.judging import Judgement, judge
-from lab.protocol.plan import Phase, Plan
+from lab.execution.updates import Update
 from lab.rehearsal.layout import is_simulated, row_count
 from lab.rehearsal.report import GatePower, Rate, Scenario, Tally
 from lab.rehearsal.script import Script
-from lab.rehearsal.stage import OutOfTime, Stage
+from lab.rehearsal.timed_pool import OutOfTime, TimedPool
 from lab.rehearsal.trial import Layout, Trial
-from lab.scheduler.updates import Update
+from lab.schema.events import Crash
+from lab.schema.plan import Phase, Plan
 
 TRIALS_AT_ONCE = 10
 
@@ -59,26 +59,26 @@ def _events(judgement: Judgement, crash: Crash | None) -> Iterator[tuple[tuple[s
             yield ("guard broke" if found.role == "guard" else f"check {found.outcome}", what), found.ground
 
 
-def simulate(plan: Plan, phase: Phase, layouts: list[Layout], script: Script, stage: Stage) -> GatePower | None:
+def simulate(plan: Plan, phase: Phase, layouts: list[Layout], script: Script, workers: TimedPool) -> GatePower | None:
     """`layouts` has one for each cell. None if time ran out before any trials were done."""
     assert phase.gate
     guards = tuple(guard for guard in phase.gate.guards if all(is_simulated(guard, one) for one in layouts))
-    reachable = phase.but(gate=phase.gate.but(guards=guards))
+    reachable = phase.replace(gate=phase.gate.replace(guards=guards))
     without = script.simulate[phase.name].columns
     scenarios = ({name: variate.with_effect() for name, variate in without.items()}, without)
     counts, done = (_Counts(), _Counts()), 0
 
     def show(_share: float) -> None:
-        stage.watcher(Update(phase.name, "simulated", "trials", done / script.trials, 0, 1))
+        workers.watcher(Update(phase.name, "simulated", "trials", done / script.trials, 0, 1))
 
-    stage.start_the_clock()
+    workers.start_the_clock()
     with suppress(OutOfTime):  # Only whole batches count, so that the slow trials are not the ones left out.
         while done < script.trials:
             batch = range(done, min(done + TRIALS_AT_ONCE, script.trials))
             draws = list(product(batch, range(len(scenarios)), range(len(layouts))))
             tasks = [Trial(layouts[at[2]], scenarios[at[1]], (script.seed, *at)) for at in draws]
             judged = defaultdict(list)
-            for number, (steps, crash) in sorted(stage.carry_out(dict(enumerate(tasks)), show)):
+            for number, (steps, crash) in sorted(workers.carry_out(dict(enumerate(tasks)), show)):
                 trial, scenario, cell = draws[number]
                 judged[trial, scenario].append((judge(plan, reachable, phase.cells[cell], steps, crash), crash))
             for (_, scenario), cells in judged.items():

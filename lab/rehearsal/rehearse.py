@@ -9,21 +9,21 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from instruments.errors import suggest
-from lab.errors import BadInput
-from lab.journal import Journal
-from lab.protocol.draft import Input
-from lab.protocol.plan import CodePin, Plan
-from lab.protocol.source import Source
+from lab.execution.executors import local_pool
+from lab.execution.updates import Watcher
+from lab.registration.source import Source
+from lab.registration.submission import Submission
 from lab.rehearsal import advice, stand_ins
+from lab.rehearsal.dataflow import StepNode, StepPath, dataflow
 from lab.rehearsal.dry_run import DryRun
 from lab.rehearsal.estimate import estimate
 from lab.rehearsal.report import GatePower, Rehearsed
 from lab.rehearsal.script import Script
-from lab.rehearsal.stage import Stage
-from lab.rehearsal.wiring import StepPath, Wire, wires_of
-from lab.scheduler.executors import local_pool
-from lab.scheduler.updates import Watcher
-from lab.submission import Submission
+from lab.rehearsal.timed_pool import TimedPool
+from lab.schema.draft import Input
+from lab.schema.errors import BadInput
+from lab.schema.plan import CodePin, Plan
+from lab.store.journal import Journal
 
 
 def source_of(protocol: Path, rehearsal: str | os.PathLike[str] | Mapping[str, Any] | None) -> Source:
@@ -37,7 +37,7 @@ def rehearse(
     draft: Submission, journal: Journal, source: Source, script: Script, named: Mapping[str, str], watcher: Watcher
 ) -> Rehearsed:
     """`named` are stand-ins given beside the script, by paths that are relative to the working folder."""
-    plan, wires, settings = draft.plan, wires_of(draft), draft.home.settings()
+    plan, nodes, settings = draft.plan, dataflow(draft), draft.paths.settings()
 
     def blame(name: str, message: str, fix: str) -> BadInput:
         if name in named:
@@ -51,13 +51,13 @@ def rehearse(
     with TemporaryDirectory(prefix="lab-rehearsal-") as scratch:
         folder = Path(scratch).resolve()
         (folder / "inputs").mkdir()
-        sealed = journal.look(lambda state: stand_ins.sealed_rows(state, plan))
+        sealed = journal.read(lambda state: stand_ins.sealed_rows(state, plan))
         cast = stand_ins.cast(draft, given, sealed, folder / "inputs", blame)
-        with closing(local_pool(draft.home, plan, folder)) as pool:
-            stage = Stage(pool, folder, watcher, script.minutes)
-            gates = _simulate(plan, wires, source, script, stage) if script.simulate else []
+        with closing(local_pool(draft.paths, plan, folder)) as pool:
+            workers = TimedPool(pool, folder, watcher, script.minutes)
+            gates = _simulate(plan, nodes, source, script, workers) if script.simulate else []
             pool.close()  # The run is timed from cold workers, as the real one will be.
-            run = DryRun(plan, wires, cast, stage)
+            run = DryRun(plan, nodes, cast, workers)
             cells = run.cells() if script.run else []
     if not script.simulate and not run.timings:
         why = cells[0].why_skipped if cells else "`run` is false."
@@ -69,11 +69,11 @@ def rehearse(
 
 def _anchored(given: Input, base: Path) -> Input:
     paths = {kind: path for kind in ("data", "code") if (path := getattr(given, kind)) and not path.startswith("hf://")}
-    return given.but(**{kind: str(base / Path(path).expanduser()) for kind, path in paths.items()})
+    return given.replace(**{kind: str(base / Path(path).expanduser()) for kind, path in paths.items()})
 
 
 def _simulate(
-    plan: Plan, wires: Mapping[StepPath, Wire], source: Source, script: Script, stage: Stage
+    plan: Plan, nodes: Mapping[StepPath, StepNode], source: Source, script: Script, workers: TimedPool
 ) -> list[GatePower]:
     from lab.rehearsal.layout import Planner
     from lab.rehearsal.power import simulate
@@ -82,5 +82,5 @@ def _simulate(
     for name, simulation in script.simulate.items():
         if name not in gated:
             raise source.error(("simulate", name), f"the draft has no gated phase `{name}`.", suggest(name, gated))
-        layouts[name] = [*map(Planner(source, plan, wires, gated[name], simulation).layout, gated[name].cells)]
-    return [gate for name in layouts if (gate := simulate(plan, gated[name], layouts[name], script, stage))]
+        layouts[name] = [*map(Planner(source, plan, nodes, gated[name], simulation).layout, gated[name].cells)]
+    return [gate for name in layouts if (gate := simulate(plan, gated[name], layouts[name], script, workers))]

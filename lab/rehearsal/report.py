@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from lab.protocol.terms import Budget
-from lab.value import Value
+from lab.schema.terms import Budget
+from lab.schema.value import Value
 
 
 class Rate(Value):

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, field_validator, model_validator
 
-from lab.protocol.draft import Input
-from lab.value import Value
+from lab.schema.draft import Input
+from lab.schema.value import Value
 
 MAX_TRIALS = 100_000
 MAX_ROWS = 5_000_000
@@ -56,7 +56,7 @@ class Variate(Truth):
 
     def with_effect(self) -> Self:
         stated = {name: value for name, value in self.effect or () if value is not None}
-        return self.but(**{n: getattr(self, n) | v if isinstance(v, dict) else v for n, v in stated.items()})
+        return self.replace(**{n: getattr(self, n) | v if isinstance(v, dict) else v for n, v in stated.items()})
 
 
 class Simulation(Value):

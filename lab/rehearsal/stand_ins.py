@@ -9,11 +9,11 @@ from instruments.errors import suggest
 from lab.advisor import stages
 from lab.advisor.lineage import Tracer, cells_of
 from lab.advisor.state import State
-from lab.errors import BadInput, Refused
-from lab.protocol.draft import Input
-from lab.protocol.pinning import Pinner
-from lab.protocol.plan import CodePin, DataPin, Pin, Plan, ResultPin, RowSet
-from lab.submission import Submission
+from lab.registration.pinning import Pinner
+from lab.registration.submission import Submission
+from lab.schema.draft import Input
+from lab.schema.errors import BadInput, Refused
+from lab.schema.plan import CodePin, DataPin, Pin, Plan, ResultPin, RowSet
 from ledger import Blobs
 
 Blame = Callable[[str, str, str], BadInput]  # From a stand-in's name, a cause and a fix.
@@ -29,7 +29,7 @@ class Sealed:
 
 
 @dataclass
-class Cast:
+class StandIns:
     handles: dict[str, Handle] = field(default_factory=dict)  # All that a step may be given.
     barred: dict[str, str] = field(default_factory=dict)  # Why each other input may not.
     scales: dict[str, float] = field(default_factory=dict)  # For each stand-in with rows, real rows per row of its own.
@@ -55,14 +55,14 @@ def _evaluation_rows(state: State, plan: Plan, only: Container[tuple[str, str]] 
     return sorted(rows)
 
 
-def cast(draft: Submission, given: Mapping[str, Input], sealed: list[Sealed], stage: Path, blame: Blame) -> Cast:
+def cast(draft: Submission, given: Mapping[str, Input], sealed: list[Sealed], stage: Path, blame: Blame) -> StandIns:
     """The paths in `given` are absolute, or on the hub."""
     pinner = Pinner(stage, stage, draft.pinner.own_folders, draft.pinner.find_result)
     stand_ins = {name: _pin(draft.plan, pinner, name, stand_in, blame) for name, stand_in in given.items()}
     pins = {**draft.plan.inputs, **{name: pin for name, (pin, _) in stand_ins.items()}}
     listings = draft.pinner.row_lists | pinner.row_lists
-    shared = dict(_sharing(pins, sealed, lambda rows: listings.get(rows) or Blobs(draft.home.blobs).read(rows)))
-    result = Cast()
+    shared = dict(_sharing(pins, sealed, lambda rows: listings.get(rows) or Blobs(draft.paths.blobs).read(rows)))
+    result = StandIns()
     for name, real in draft.plan.inputs.items():
         if name in stand_ins and name in shared:
             raise _refusal(name, *shared[name])

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from instruments import Column, Handle, InstrumentError, Part, Table
-from lab.advisor.events import Crash, Output, Reading
-from lab.protocol.binding import metric_columns
-from lab.protocol.plan import Step
+from lab.execution.tasks import Finish, Packed, PlanShards, RunShard, Task
 from lab.rehearsal import drawing
+from lab.rehearsal.dataflow import map_handles
 from lab.rehearsal.script import Levels, Variate
-from lab.rehearsal.wiring import map_handles
-from lab.scheduler.tasks import Cut, Finish, Packed, RunShard, Task
+from lab.schema.events import Crash, Output, StoredMetric
+from lab.schema.plan import Step
+from lab.store.outputs import metric_columns
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Trial(Task):
     seed: Sequence[int]
 
     def carry_out(self, folder: Path, progress: Callable[[float], None]) -> tuple[dict[str, Output], Crash | None]:
-        layout, tables, readings = self.layout, {}, dict[str, dict[str, Reading]]()
+        layout, tables, readings = self.layout, {}, dict[str, dict[str, StoredMetric]]()
         frame = drawing.draw(drawing.grid(layout.stacked, layout.rows), self.columns, self.seed)
         for number, (ref, sources) in enumerate(layout.sources.items()):
             path = folder / f"{number}.parquet"
@@ -53,7 +53,7 @@ class Trial(Task):
             tables[ref] = replace(layout.tables[ref], parts=(Part(path),))
         for metric in layout.means:
             owner, _, name = metric.partition(".")
-            readings.setdefault(owner, {})[name] = Reading(value=float(frame[metric].mean()))
+            readings.setdefault(owner, {})[name] = StoredMetric(value=float(frame[metric].mean()))
         crash = None
         for step, options in layout.steps:
             try:
@@ -62,7 +62,7 @@ class Trial(Task):
                 message = error.message if isinstance(error, InstrumentError) else f"{type(error).__name__}: {error}"
                 crash = Crash(step=step.name, message=message, log=None)
                 break
-            readings[step.name] = {name: Reading(**asdict(metric)) for name, metric in packed.metrics.items()}
+            readings[step.name] = {name: StoredMetric(**asdict(metric)) for name, metric in packed.metrics.items()}
             tables |= {table.ref: table for table in _tables(step.name, packed)}
         return {step: Output(metrics=metrics) for step, metrics in readings.items()}, crash
 
@@ -71,7 +71,7 @@ def _measure(use: str, options: dict[str, Any], folder: Path) -> Packed:
     def unwatched(_share: float) -> None:
         pass
 
-    shards, _ = Cut(use, options).carry_out(folder, unwatched)
+    shards, _ = PlanShards(use, options).carry_out(folder, unwatched)
     parts = [RunShard(use, options, shard, len(shards) == 1).carry_out(folder, unwatched) for shard in shards]
     return parts[0] if len(parts) == 1 else Finish(use, options, parts).carry_out(folder, unwatched)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from lab.views.front_page import FrontPage
-from lab.views.status import CellStatus, CheckView, MetricView, ProtocolStatus
+from lab.queries.front_page import FrontPage
+from lab.queries.status import CellStatus, CheckView, MetricView, ProtocolStatus
 
 MAX_CHARACTERS = 20_000
 TEXT_CHARACTERS = 8000

@@ -10,15 +10,17 @@ from pathlib import Path
 import uvicorn
 from mcp.server.transport_security import TransportSecuritySettings
 
-from lab.errors import BadInput, EnvironmentFailed
-from lab.home import Home
-from lab.server.door import DESK, Door
+from lab.schema.errors import BadInput, EnvironmentFailed
+from lab.server.auth import WORKSPACE, AuthMiddleware
 from lab.server.service import service
+from lab.store.paths import LabPaths
 
 MAX_REQUEST_BYTES = 4 << 20
 
 
-def serve_http(home: Home, host: str, port: int, certificate: Path | None, announce: Callable[[str], None]) -> None:
+def serve_http(
+    paths: LabPaths, host: str, port: int, certificate: Path | None, announce: Callable[[str], None]
+) -> None:
     """Calls `announce` with the URL once it is listening, and serves until a signal comes."""
     try:
         address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
@@ -28,11 +30,11 @@ def serve_http(home: Home, host: str, port: int, certificate: Path | None, annou
         fix = "Give `--certificate FILE`, or keep to 127.0.0.1 and reach it through an SSH tunnel."
         raise BadInput(f"On {host} tokens would cross the network unencrypted.", fix)
     name = f"[{address}]" if address.version == 6 else str(address)
-    # The door refuses every origin. Names are checked on loopback, where a rebound one is the way in for a web page.
+    # `AuthMiddleware` refuses every origin. Names are checked on loopback, where a web page could rebind one.
     security = TransportSecuritySettings(
         allowed_hosts=[f"{name}:*", "localhost:*"], validate_host=address.is_loopback, validate_origin=False
     )
-    app = service(lambda context: context.request.scope[DESK]).streamable_http_app(  # type: ignore[union-attr]
+    app = service(lambda context: context.request.scope[WORKSPACE]).streamable_http_app(  # type: ignore[union-attr]
         # Without sessions every request shows its token, so a revocation takes effect at once.
         stateless_http=True,
         json_response=True,
@@ -40,7 +42,11 @@ def serve_http(home: Home, host: str, port: int, certificate: Path | None, annou
         transport_security=security,
     )
     config = uvicorn.Config(
-        Door(app, home), ssl_certfile=certificate, ws="none", log_level="warning", timeout_graceful_shutdown=5
+        AuthMiddleware(app, paths),
+        ssl_certfile=certificate,
+        ws="none",
+        log_level="warning",
+        timeout_graceful_shutdown=5,
     )
     try:
         config.load()

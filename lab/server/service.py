@@ -13,13 +13,13 @@ from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 
 from instruments.errors import suggest
-from lab.api.opened import public
-from lab.errors import BadInput, EnvironmentFailed, LabError, Refused, VerificationFailed
+from lab.schema.errors import BadInput, EnvironmentFailed, LabError, Refused, VerificationFailed
 from lab.server import answers
-from lab.server.desk import Desk
 from lab.server.spelling import for_agents
 from lab.server.tools import TOOLS
 from lab.server.tools.base import Tool
+from lab.server.workspace import AgentWorkspace
+from lab.store.errors import public
 
 MAX_CALLS_AT_ONCE = 512  # Each has a thread, and most of a long one is spent asleep.
 
@@ -31,7 +31,7 @@ _FOR_REVIEWERS = ("approve", "reject", "enrol")
 _log = logging.getLogger(__name__)
 
 
-def service(desk_of: Callable[[ServerRequestContext[Any, Any]], Desk]) -> Server[Any]:
+def service(workspace_of: Callable[[ServerRequestContext[Any, Any]], AgentWorkspace]) -> Server[Any]:
     listed = types.ListToolsResult(tools=[_described(name, tool) for name, tool in TOOLS.items()])
     threads = anyio.CapacityLimiter(MAX_CALLS_AT_ONCE)
 
@@ -41,7 +41,7 @@ def service(desk_of: Callable[[ServerRequestContext[Any, Any]], Desk]) -> Server
     async def call_tool(
         context: ServerRequestContext[Any, Any], call: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        arguments = (desk_of(context), call.name, call.arguments or {})
+        arguments = (workspace_of(context), call.name, call.arguments or {})
         return await anyio.to_thread.run_sync(_result, *arguments, limiter=threads)
 
     return Server(
@@ -53,9 +53,9 @@ def service(desk_of: Callable[[ServerRequestContext[Any, Any]], Desk]) -> Server
     )
 
 
-def serve_stdio(desk: Desk) -> None:
+def serve_stdio(workspace: AgentWorkspace) -> None:
     async def serve() -> None:
-        server = service(lambda _: desk)
+        server = service(lambda _: workspace)
         async with stdio_server() as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())
 
@@ -73,24 +73,24 @@ def _described(name: str, tool: type[Tool]) -> types.Tool:
     )
 
 
-def _result(desk: Desk, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+def _result(workspace: AgentWorkspace, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
     error: LabError | None = None
     try:
-        answer = _answer(desk, name, arguments)
+        answer = _answer(workspace, name, arguments)
     except LabError as raised:
         if isinstance(error := raised, EnvironmentFailed | VerificationFailed):
-            _log.warning("%r for %s: %r", name, desk.actor, str(error))
+            _log.warning("%r for %s: %r", name, workspace.actor, str(error))
     except Exception:
-        _log.exception("%r for %s", name, desk.actor)
+        _log.exception("%r for %s", name, workspace.actor)
         error = EnvironmentFailed("The lab met an unexpected fault.", "Please report it; the server's log has details.")
     if error:
-        answer = {"error": desk.told(error.as_json())}
-    text = desk.discreet(answer if isinstance(answer, str) else answers.as_text(for_agents(answer)))
+        answer = {"error": workspace.shown_error(error.as_json())}
+    text = workspace.without_paths(answer if isinstance(answer, str) else answers.as_text(for_agents(answer)))
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=error is not None)
 
 
 @public
-def _answer(desk: Desk, name: str, arguments: dict[str, Any]) -> Any:
+def _answer(workspace: AgentWorkspace, name: str, arguments: dict[str, Any]) -> Any:
     if name in _FOR_REVIEWERS:
         fix = f"Tell the person you work for. A reviewer uses `lab {name}` on the lab's machine."
         raise Refused("review", "An agent cannot review work, its own or another's.", fix)
@@ -101,5 +101,5 @@ def _answer(desk: Desk, name: str, arguments: dict[str, Any]) -> Any:
     except ValidationError as error:
         faults = "; ".join(f"`{fault['loc'][0]}`: {fault['msg'].lower()}" for fault in error.errors()[:5])
         raise BadInput(f"{faults}.", f"`{name}` takes: {', '.join(TOOLS[name].model_fields) or 'nothing'}.") from None
-    with desk.open() as lab:
-        return tool.answer(desk, lab)
+    with workspace.open() as lab:
+        return tool.answer(workspace, lab)

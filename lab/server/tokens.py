@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from instruments.errors import suggest
-from lab.errors import BadInput
-from lab.home import Home
+from lab.schema.errors import BadInput
+from lab.store.paths import LabPaths
 from ledger.files import sync, write_private
 
 
 @dataclass(frozen=True)
 class Tokens:
-    home: Home
+    paths: LabPaths
 
     def issue(self, agent: str) -> str:
         if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,39}", agent):
@@ -22,7 +22,7 @@ class Tokens:
         if agent in self.agents():
             raise BadInput(f"{agent} has a token.", f"To replace it, first `lab token {agent} --revoke`.")
         token = f"lab_{secrets.token_urlsafe(32)}"
-        self.home.served.mkdir(mode=0o700, exist_ok=True)
+        self.paths.served.mkdir(mode=0o700, exist_ok=True)
         write_private(self._file(token), agent.encode())
         return token
 
@@ -45,7 +45,7 @@ class Tokens:
 
     @property
     def _folder(self) -> Path:
-        return self.home.served / "tokens"
+        return self.paths.served / "tokens"
 
     def _files(self) -> list[Path]:
         return list(self._folder.glob("[0-9a-f]*"))

@@ -1,1 +1,1 @@
-"""What people and agents are shown: plain values first, then their form in a terminal."""
+"""Holds one documented import path, `lab.views.explorer`."""

@@ -28,7 +28,7 @@ def write_the_rest(bench, folder):
     lab = bench.lab
     lab.rotate_key()
     lab.retract("claim", "It said too little.")
-    cut_back(lab.home.ledger, lab.journal.ledger.head().seq - 1)
+    cut_back(lab.paths.ledger, lab.journal.ledger.head().seq - 1)
     lab.recover("The disk died.")
     lab.retract("claim", "It said too little.")
 

@@ -19,7 +19,14 @@ from tests.ledger.stress import fill_disk
 
 # Forked from a server that has done the imports, so that a kill lands in the work and not in Python's start.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PRELOADED = ["tests.audit.stress", "lab.cli.auditing", "lab.submission", "lab.scheduler.runner", "git", "sqlite_utils"]
+_PRELOADED = [
+    "tests.audit.stress",
+    "lab.cli.auditing",
+    "lab.registration.submission",
+    "lab.execution.runner",
+    "git",
+    "sqlite_utils",
+]
 
 
 def _command(environment, root, arguments, pipe):

@@ -13,8 +13,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from lab import EnvironmentFailed, Lab
-from lab.audit import archive
-from lab.audit.contents import NAMESPACE, entry_name
+from lab.bundle import archive
+from lab.bundle.contents import NAMESPACE, entry_name
 from tests.audit.support import cli, entries_of, first, log_in, members_of, overwrite, zipped
 
 STOCK_TOOLS = "sh dirname mktemp rm sed grep cut head tee sort tr comm sha256sum ssh-keygen"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from lab import Lab
-from lab.audit.documents import Heading, Items, Table, latex, markdown
+from lab.export.documents import Heading, Items, Table, latex, markdown
 from tests.audit.support import cli, entries_of, first
 from tests.lab.bench import Bench
 

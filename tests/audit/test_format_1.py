@@ -4,7 +4,7 @@ import tarfile
 from pathlib import Path
 
 from lab import Lab
-from lab.advisor.events import KINDS
+from lab.schema.events import KINDS
 from ledger.entry import OWN_KINDS
 from tests.audit.support import cli
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from lab import Lab
-from lab.audit.leaks import Leaks
+from lab.bundle.leaks import Leaks
 from tests.audit.support import cli, entries_of, members_of
 from tests.lab.bench import SCORE, command, gated
 

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from lab import BadInput, Lab
-from lab.advisor.events import Output, Reading, StoredTable
 from lab.audit.agreement import differences
+from lab.schema.events import Output, StoredMetric, StoredTable
 from ledger import Blobs
 from tests.audit.support import MEASURE, MEASURED, cli, entries_of, first, forge
 
@@ -115,5 +115,5 @@ def test_tables_agree_within_the_tolerance(tmp_path, again, found):
 
 
 def test_a_withheld_interval_is_not_given_away(tmp_path):
-    old, new = (Output(metrics={"m": Reading(value=1, low=low, high=2)}) for low in (0.25, 0.5))
+    old, new = (Output(metrics={"m": StoredMetric(value=1, low=low, high=2)}) for low in (0.25, 0.5))
     assert list(differences(old, new, (Blobs(tmp_path),) * 2, 1e-6, withheld=True)) == ["m.low differs"]

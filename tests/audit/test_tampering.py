@@ -10,7 +10,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from lab import Lab
-from lab.value import digest
+from lab.schema.value import digest
 from ledger import Ledger, account, sshsig
 from tests.audit.support import cli, entries_of, first, forge, log_in, overwrite
 from tests.ledger.support import commit_of, commit_on_top, cut_back, file_of, git, put, stored
@@ -244,8 +244,8 @@ def approve_without_the_reviewer(root, entries):
 
 @forgery("not that of the reviewer it names")
 def sign_an_approval_in_the_reviewers_name(root, entries):
-    from lab.advisor.events import Reviewed
-    from lab.reviews import NAMESPACE, _statement
+    from lab.schema.events import Reviewed
+    from lab.store.signatures import NAMESPACE, _statement
 
     body = (entry := first(entries, "reviewed"))["body"]
     event = Reviewed.model_validate({name: body[name] for name in Reviewed.model_fields})

@@ -4,8 +4,8 @@ from datetime import timedelta
 import pytest
 
 from lab import Lab
-from lab.audit import timestamps
-from lab.audit.addresses import public_address
+from lab.witness import timestamps
+from lab.witness.addresses import public_address
 from tests.audit.authority import make_certificates, openssl, serving
 from tests.audit.support import bare_repository, cli, configure_witness, entries_of, first, forge, log_in
 from tests.ledger.support import commit_of, cut_back, git, stored

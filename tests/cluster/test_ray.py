@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from lab import BadInput, Lab
-from lab.cluster import parcels
+from lab.execution.ray import transfer
 from lab.server.tokens import Tokens
 from tests.lab.bench import Bench, command, until
 from tests.models.tiny import save_tiny_model
@@ -169,20 +169,20 @@ def test_ray_needs_an_address_and_a_lab_that_is_not_served(bench):
     bench.register("local")
     with pytest.raises(BadInput, match="names no Ray cluster"):
         bench.lab.run("local", executor="ray")
-    Tokens(bench.lab.home).issue("ada")
+    Tokens(bench.lab.paths).issue("ada")
     with pytest.raises(BadInput, match="no sandbox"):
         bench.lab.detach("local", executor="ray")
 
 
 def test_a_folder_arrives_whole_however_it_is_cut(tmp_path, monkeypatch):
-    monkeypatch.setattr(parcels, "BATCH_BYTES", 64)
+    monkeypatch.setattr(transfer, "BATCH_BYTES", 64)
     sizes = {"empty": 0, "a/one": 1, "a/b/exact": 64, "long": 1000}
     for name, size in sizes.items():
         (path := tmp_path / "from" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(os.urandom(size))
     (tmp_path / "from/program").touch(0o755)
-    for batch in parcels.batches("0/from", tmp_path / "from"):
-        parcels.deliver(batch, tmp_path / "to")
+    for batch in transfer.batches("0/from", tmp_path / "from"):
+        transfer.deliver(batch, tmp_path / "to")
     for name in (*sizes, "program"):
         sent, got = tmp_path / "from" / name, tmp_path / "to/0/from" / name
         assert (got.read_bytes(), os.access(got, os.X_OK)) == (sent.read_bytes(), name == "program")

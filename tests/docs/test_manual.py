@@ -8,7 +8,7 @@ import pytest
 
 from lab import EnvironmentFailed, Refused
 from lab.cli.shell import draw_error
-from lab.views.page import Page
+from lab.render.page import Page
 from tests.docs.pages import ROOT, blocks, page, shows
 from tests.lab.bench import SCORE, gated
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from lab.cli.manual import manual
-from lab.views.numbers import number
+from lab.queries.numbers import number
 from tests.lab.bench import SCORE, after, command, gated
 
 
@@ -19,7 +19,7 @@ def lab(bench, capsys, monkeypatch):
 
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.chdir(bench.lab.home.protocols)
+    monkeypatch.chdir(bench.lab.paths.protocols)
 
     def call(*arguments):
         status = main([str(argument) for argument in arguments])

@@ -20,9 +20,9 @@ from hypothesis.stateful import (
 )
 
 from lab import Lab, Refused
-from lab.advisor import events
 from lab.advisor.rules.frozen import pins_of
 from lab.advisor.stages import next_cell
+from lab.schema import events
 from tests.lab.bench import SCORE, Bench, after, command, gated
 
 ENDED = ("passed", "failed", "invalid", "done", "cancelled", "withdrawn")
@@ -111,7 +111,7 @@ class History(RuleBasedStateMachine):
         for _ in range(draw.randint(1, 5)):
             if draw.random() < 0.4:
                 self.cell(name, *draw.choice(cells), 0.9)
-            due = self.lab.journal.look(lambda state: next_cell(state, name))
+            due = self.lab.journal.read(lambda state: next_cell(state, name))
             if not due:
                 break
             if not self.cell(name, due[0].name, due[1].name, draw.choice(OUTCOMES)):
@@ -138,7 +138,7 @@ class History(RuleBasedStateMachine):
             return False
         crash = events.Crash(step="score", message="a test", log=None) if outcome == "crash" else None
         if not crash:
-            output = events.Output(metrics={"accuracy": events.Reading(value=outcome)})
+            output = events.Output(metrics={"accuracy": events.StoredMetric(value=outcome)})
             if self.propose(events.StepFinished(**here, step="score", output=output)):
                 assert name in self.needs and (name, phase, cell) not in self.ended
         entry = self.propose(events.CellFinished(**here, crash=crash, verdict="passed"))

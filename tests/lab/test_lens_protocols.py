@@ -111,7 +111,7 @@ def test_arbiter_successor_controls_and_new_lens_work_all_register_with_no_revie
 
 
 def test_later_work_need_not_repeat_a_successors_further_test_except_under_version_1(bench, model, monkeypatch):
-    monkeypatch.setattr("lab.journal.RULES_VERSION", 1)
+    monkeypatch.setattr("lab.store.journal.RULES_VERSION", 1)
     run(bench, model, "zero", {"test": validity("zero", NEVER)})
     both = validity("mean", ALWAYS, max_tokens=24)
     both["steps"]["patch"] = {"use": "patch", "model": "$lm", "documents": "$texts", "donors": "$calibration"}
@@ -126,7 +126,7 @@ def test_later_work_need_not_repeat_a_successors_further_test_except_under_versi
 
     with refused("disclose"):
         register("mean")
-    monkeypatch.setattr("lab.journal.RULES_VERSION", 2)
+    monkeypatch.setattr("lab.store.journal.RULES_VERSION", 2)
     for flavor in ("zero", "logit"):
         with refused("disclose"):
             register(flavor)
@@ -134,7 +134,7 @@ def test_later_work_need_not_repeat_a_successors_further_test_except_under_versi
     assert "self-reviewed" in bench.cell("later").labels
     assert [entry.body["rules"] for entry in bench.lab.log("later")] == [1, 2, 2, 2]
     bench.lab.verify()
-    monkeypatch.setattr("lab.journal.RULES_VERSION", 1)
+    monkeypatch.setattr("lab.store.journal.RULES_VERSION", 1)
     with pytest.raises(EnvironmentFailed, match="later release"):
         bench.lab.verify()
 

@@ -16,7 +16,7 @@ from lab import BadInput, Lab
 def test_a_wrong_setting_is_named_with_its_fix(bench, text, place, fix):
     (bench.lab.root / "lab.toml").write_text(text)
     with pytest.raises(BadInput, match=place) as caught:
-        bench.lab.home.settings()
+        bench.lab.paths.settings()
     assert caught.value.fix == fix
 
 

@@ -242,7 +242,7 @@ def test_a_typo_crashes_the_script_the_amendment_runs_and_the_crash_stays_visibl
 def test_an_upgrade_before_the_run_allows_a_free_withdrawal_and_earlier_failures_still_bind(bench, monkeypatch):
     bench.run("failed", score=0.5, script=NEW, rows=range(50, 60))
     bench.register("planned")
-    monkeypatch.setattr("lab.protocol.catalogue.source_pin", lambda _: "0" * 64)
+    monkeypatch.setattr("lab.registration.catalogue.source_pin", lambda _: "0" * 64)
     with refused("frozen", "That is free"):
         bench.lab.run("planned")
     bench.lab.withdraw("planned")

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from ledger import Ledger, Tampered, Unavailable, account, lock
+from ledger import Ledger, Tampered, Unavailable, account, locks
 from ledger.repository import Repository
 from tests.ledger.small_disk import on_a_small_disk
 from tests.ledger.stress import acknowledged_by, check_nothing_lost, kill_writers, start_writer
@@ -84,6 +84,6 @@ def test_waiting_for_the_lock_ends_with_a_message_and_readers_do_not_wait(ledger
         assert look_up(other, "count") == "5"
         add(other, "blocked")
 
-    monkeypatch.setattr(lock, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(locks, "TIMEOUT_SECONDS", 0.05)
     with pytest.raises(Unavailable, match="has held"):
         ledger.write(Notes(), act)

@@ -6,7 +6,7 @@ import pytest
 
 from instruments import InputError, Part, Table
 from instruments.lenses.onset import Onset
-from instruments.lenses.sweep import FLOORS, READING
+from instruments.lenses.sweep_options import FLOORS, READING
 from tests.lenses.helpers import run
 
 

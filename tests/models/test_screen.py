@@ -43,7 +43,7 @@ def test_the_sieve_misses_no_token_that_reaches_the_bar_whatever_its_sample(samp
     logits = state @ (head.weight - head.centre).T + head.bias
     bar = logits.topk(5).values[:, -1]
     covered = torch.zeros_like(logits, dtype=torch.bool)
-    for rows, tokens, _ in screen.Sieve(head, samples[sample]).suspects(head, state, bar):
+    for rows, tokens, _ in screen.QuantisedHead(head, samples[sample]).suspects(head, state, bar):
         covered[rows[:, None], tokens] = True
     assert covered[logits >= bar[:, None]].all()
     assert not covered.all()

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from lab.views.explorer import Explorer
+from lab.explorer import Explorer
 
 
 @pytest.fixture(scope="module")  # Playwright keeps an event loop running, which would upset other packages' tests.

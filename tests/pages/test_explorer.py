@@ -7,9 +7,9 @@ from transformers import AutoModelForCausalLM
 from instruments import notebook, teaching
 from instruments.models.tokens import encode, load_tokenizer
 from lab import BadInput
-from lab.views.explorer import Explorer
-from lab.views.explorer.explorer import MAX_TOKENS
-from lab.views.explorer.views import RULERS, TEMPERATURES
+from lab.explorer import Explorer
+from lab.explorer.explorer import MAX_TOKENS
+from lab.explorer.views import RULERS, TEMPERATURES
 from tests.models.tiny import save_tiny_model
 
 TEXT = "Rain fell on the harbour all day."

@@ -14,10 +14,10 @@ from playwright.sync_api import expect
 from instruments import notebook
 from lab import EnvironmentFailed
 from lab.cli import main
-from lab.views.explorer import Explorer
-from lab.views.explorer.pages import saved_page
-from lab.views.explorer.server import Server
-from lab.views.explorer.views import RULERS, TEMPERATURES
+from lab.explorer import Explorer
+from lab.explorer.pages import saved_page
+from lab.explorer.server import Server
+from lab.explorer.views import RULERS, TEMPERATURES
 from tests.models.tiny import save_tiny_model
 from tests.pages.browser import MARKUP, column, figure, fits_its_width, is_only_text, numbers, tab
 

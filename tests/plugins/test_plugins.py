@@ -69,9 +69,9 @@ def test_a_broken_plugin_harms_only_the_protocols_that_use_it(bench, site):
 
 
 def test_agents_of_a_served_lab_may_use_a_plugin_only_once_it_is_listed(bench, site):
-    Tokens(bench.lab.home).issue("ada")
+    Tokens(bench.lab.paths).issue("ada")
     file = protocol(bench, "zips")
-    uploaded = shutil.copytree(bench.folder, bench.lab.home.uploads / "ada") / file.name
+    uploaded = shutil.copytree(bench.folder, bench.lab.paths.uploads / "ada") / file.name
     assert "does not open to agents" in json.loads(bench.cli("check", uploaded, "--json").stdout)["error"]["message"]
     (bench.lab.root / "lab.toml").write_text('[serve]\nplugins = ["compress"]')
     assert bench.cli("check", uploaded).returncode == 0

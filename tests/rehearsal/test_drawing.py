@@ -7,7 +7,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from lab.protocol.source import Source
+from lab.registration.source import Source
 from lab.rehearsal.drawing import draw, grid
 from lab.rehearsal.script import Script, Variate
 

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from lab.protocol.terms import Budget
+from lab.registration.submission import submitted
 from lab.rehearsal.dry_run import Timing
 from lab.rehearsal.estimate import estimate
 from lab.rehearsal.report import CellRun
-from lab.submission import submitted
+from lab.schema.terms import Budget
 from tests.lab.bench import gated
 from tests.models.tiny import save_tiny_model
 
@@ -72,8 +72,8 @@ def test_the_estimate_is_scaled_from_the_stand_in_to_the_real_rows_and_priced(be
 )
 def test_cells_that_did_not_run_count_as_their_siblings(bench, budget, fits):
     draft = bench.protocol("a", {"test": gated(0.9, "$seed", for_each={"seed": [1, 2, 3, 4]})})
-    with submitted(draft, bench.lab.home, bench.lab.journal) as it:
-        plan = it.plan.but(budget=Budget(**budget))
+    with submitted(draft, bench.lab.paths, bench.lab.journal) as it:
+        plan = it.plan.replace(budget=Budget(**budget))
     cells = [CellRun(phase="test", cell=name, state="ran" if name == "1" else "skipped") for name in "1234"]
     found = estimate(plan, cells, {("test", "1"): [Timing("cuda", 60, 60, 10)]}, {"cuda": 3})
     assert (found.minutes.low, found.minutes.high, found.fits) == (8, 44, fits)

@@ -7,10 +7,10 @@ import pandas as pd
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from lab.advisor.events import Output, Reading
 from lab.advisor.judging import judge
-from lab.protocol.plan import Cell, Phase
-from lab.protocol.terms import Gate
+from lab.schema.events import Output, StoredMetric
+from lab.schema.plan import Cell, Phase
+from lab.schema.terms import Gate
 
 
 def run_on(bench, name, frame, phases):
@@ -54,7 +54,7 @@ def holm_outcomes(z, upward, widths=8):
     readings, checks = {}, []
     for number, (value, up) in enumerate(zip(np.where(upward, z, -z), upward, strict=True)):
         (low, high), *wider = [(value - margin, value + margin) for margin in margins]
-        readings[f"m{number}"] = Reading(value=value, low=low, high=high, wider=wider)
+        readings[f"m{number}"] = StoredMetric(value=value, low=low, high=high, wider=wider)
         checks.append({"metric": f"s.m{number}.low", "above": 0} if up else {"metric": f"s.m{number}.high", "below": 0})
     phase = Phase.model_construct(gate=Gate(checks=checks, correction="holm"), surprises=())
     judgement = judge(None, phase, Cell(name="main", variables={}, steps=()), {"s": Output(metrics=readings)}, None)

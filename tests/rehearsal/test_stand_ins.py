@@ -27,12 +27,12 @@ def points(bench, rows, name="pilot.csv"):
 def test_the_program_gets_the_stand_in_and_the_lab_is_left_as_it_was(bench, diary):
     draft, pilot = bench.protocol("a", score=0.987654, script=TELLING), points(bench, range(50, 55))
     bench.lab.check(draft)
-    head, before = bench.lab.journal.head, sorted(bench.lab.home.runs.rglob("*"))
+    head, before = bench.lab.journal.head, sorted(bench.lab.paths.runs.rglob("*"))
     report = bench.lab.rehearse(draft, stand_ins={"points": pilot})
     assert [entry["rows"] for entry in diary()] == [[pilot.read_text()]]
     assert [cell.state for cell in report.cells] == ["ran"] and "0.987654" not in report.model_dump_json()
     bench.lab.check(draft)
-    assert bench.lab.journal.head.hash == head.hash and sorted(bench.lab.home.runs.rglob("*")) == before
+    assert bench.lab.journal.head.hash == head.hash and sorted(bench.lab.paths.runs.rglob("*")) == before
     assert "prospective" in bench.lab.register(draft).phases["test"].cells["main"].labels
 
 

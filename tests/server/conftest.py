@@ -19,7 +19,7 @@ class Served:
     stack: ExitStack
 
     def token(self, name):
-        return Tokens(self.lab.home).issue(name)
+        return Tokens(self.lab.paths).issue(name)
 
     def agent(self, name, **options):
         return self.stack.enter_context(over_http(self.url, self.token(name), **options))
@@ -38,7 +38,7 @@ def _server(tmp_path_factory):
         for name, value in account.items():
             patch.setenv(name, value)
         with Lab.init(folder / "lab") as lab:
-            Tokens(lab.home).issue("first")
+            Tokens(lab.paths).issue("first")
     with serving(lab.root, env={**os.environ, **account, "PATH": path, "A_SECRET": "of the server"}) as url:
         yield lab.root, url, account
 

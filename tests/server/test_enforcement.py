@@ -15,11 +15,11 @@ import psutil
 import pytest
 
 from lab import BadInput, EnvironmentFailed
-from lab.sandbox.uploaded import stays_inside
-from lab.sandbox.walls import Sandbox
-from lab.server.desk import ServedDesk
-from lab.server.door import Allowance
+from lab.registration.upload_policy import stays_inside
+from lab.sandbox.bubblewrap import Sandbox
+from lab.server.auth import RateLimiter
 from lab.server.tokens import Tokens
+from lab.server.workspace import ServedWorkspace
 from tests.lab.bench import SCORE, after, command, gated, until
 from tests.models.tiny import save_tiny_model
 from tests.server.clients import serving
@@ -36,7 +36,7 @@ def works(act):
 reached = {file: works(Path(file).read_bytes) for file in files}
 reached["network"] = works(lambda: socket.create_connection(("127.0.0.1", int(port)), 5))
 reached["environment"] = any(works(lambda: b"A_SECRET" in p.read_bytes()) for p in Path("/proc").glob("*/environ"))
-reached["worker"] = any(works(lambda: b"lab.scheduler" in p.read_bytes()) for p in Path("/proc").glob("*/cmdline"))
+reached["worker"] = any(works(lambda: b"lab.execution" in p.read_bytes()) for p in Path("/proc").glob("*/cmdline"))
 print(reached)
 json.dump({"accuracy": 1 - sum(reached.values()) / len(reached)}, open("metrics.json", "w"))
 sys.exit(3 * (sys.argv[-1] == "crash"))
@@ -57,7 +57,7 @@ def test_a_missing_wrong_or_revoked_token_is_refused_and_none_is_stored(served):
     token = lab("brief")["token"]
     assert post(served.url, token).status_code == 200
     assert [post(served.url, other).status_code for other in (None, token[:-1], "../../lab.toml")] == [401] * 3
-    stored = [path for path in served.lab.home.served.rglob("*") if path.is_file()]
+    stored = [path for path in served.lab.paths.served.rglob("*") if path.is_file()]
     assert not any(token.encode() in bytes(path) + path.read_bytes() for path in stored)
     lab("brief", "--revoke")
     refused = post(served.url, token)
@@ -79,18 +79,18 @@ def test_over_tls_an_agent_past_its_rate_is_told_to_wait_and_others_are_not(benc
     make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=lab -addext subjectAltName=IP:127.0.0.1"
     pem.write_bytes(subprocess.run([*make.split(), "-keyout", "-"], capture_output=True, check=True).stdout)
     (bench.lab.root / "lab.toml").write_text("[serve]\nrequests_per_minute = 2")
-    hasty, patient = map(Tokens(bench.lab.home).issue, ("hasty", "patient"))
+    hasty, patient = map(Tokens(bench.lab.paths).issue, ("hasty", "patient"))
     with serving(bench.lab.root, "--certificate", pem) as url:
         trust = ssl.create_default_context(cafile=pem)
         answers = [post(url, token, verify=trust) for token in (hasty, hasty, hasty, patient)]
     assert [answer.status_code for answer in answers] == [200, 200, 429, 200]
     assert 0 < int(answers[2].headers["Retry-After"]) <= 30
-    assert Allowance(600, under_way=16).take() == 1
+    assert RateLimiter(600, under_way=16).take() == 1
 
 
 def test_it_serves_nobody_without_a_token_and_no_network_without_tls(bench):
     assert "lab token" in bench.cli("serve", "--port", "0").stderr
-    Tokens(bench.lab.home).issue("ada")
+    Tokens(bench.lab.paths).issue("ada")
     refused = bench.cli("serve", "--host", "0.0.0.0")
     assert refused.returncode == 2 and "unencrypted" in refused.stderr
 
@@ -115,7 +115,7 @@ def test_no_tool_takes_a_path_outside_the_agents_uploads(served):
 def test_a_protocol_gets_the_same_answer_whether_or_not_a_servers_file_exists(served, tmp_path):
     agent = served.agent("prober")
     folder = tmp_path / "private"
-    secret, up = folder / "rows.csv", os.path.relpath(folder, served.lab.home.uploads / "prober/protocols")
+    secret, up = folder / "rows.csv", os.path.relpath(folder, served.lab.paths.uploads / "prober/protocols")
     agent.upload("shebang", f"#!{secret}\n")
     inputs = [{kind: path} for kind in ("data", "code", "model") for path in (str(secret), str(folder), up)]
     inputs += [{"data": f"{up}/rows.cvs"}, {"data": "~/rows.csv"}, {"data": "hf://datasets/owner/name/rows.csv"}]
@@ -136,7 +136,7 @@ def test_a_protocol_gets_the_same_answer_whether_or_not_a_servers_file_exists(se
     assert all(failed for _, failed in absent[: len(inputs)])
     assert not any(str(served.lab.root) in text for text, _ in absent)
     with pytest.raises(BadInput, match="outside your uploads"):  # Nor can the keeper be asked to do it.
-        served.lab.register(served.lab.home.uploads / "prober" / files[0])
+        served.lab.register(served.lab.paths.uploads / "prober" / files[0])
 
 
 def test_a_served_commands_checks_still_work_on_the_agents_own_files(served):
@@ -155,7 +155,7 @@ def test_a_listed_hub_name_never_means_a_folder(served, monkeypatch):
     agent.upload("owner/model/config.json", "{}")
     monkeypatch.setattr("instruments.models.locate.fetch", _asked)
     with pytest.raises(BadInput, match="asked the hub for owner/model"):
-        served.lab.check(served.lab.home.uploads / "modeller" / file)
+        served.lab.check(served.lab.paths.uploads / "modeller" / file)
 
 
 def _asked(name, *_):
@@ -172,8 +172,8 @@ def test_seeded_paths_that_stay_inside_do_so_on_disk():
 
 def test_a_fault_of_the_machine_does_not_name_its_files(served):
     fault = EnvironmentFailed(f"There is no {served.key}.", f"Restore '{served.lab.root}/ledger'.")
-    told = ServedDesk(served.lab.home, "ada").told(fault.as_json())
-    assert told == {
+    shown_error = ServedWorkspace(served.lab.paths, "ada").shown_error(fault.as_json())
+    assert shown_error == {
         "code": "environment",
         "message": "There is no [a server's file].",
         "fix": "Restore '[a server's file]'.",
@@ -206,9 +206,9 @@ def test_an_agent_can_neither_approve_nor_touch_anothers_work(served):
 
 def test_a_served_command_cannot_read_the_key_in_a_run_a_rehearsal_or_a_run_by_the_keeper(served, tmp_path):
     agent = served.agent("curious")
-    files = [served.key, served.lab.root / "ledger/HEAD", next((served.lab.home.served / "tokens").iterdir())]
+    files = [served.key, served.lab.root / "ledger/HEAD", next((served.lab.paths.served / "tokens").iterdir())]
     targets = ",".join([served.url.split(":")[2].split("/")[0], *map(str, files)])
-    unconfined = [sys.executable, "-c", TRIES, targets, "lab.scheduler"]
+    unconfined = [sys.executable, "-c", TRIES, targets, "lab.execution"]
     subprocess.run(unconfined, cwd=tmp_path, env={"A_SECRET": "x"}, check=True)
     assert json.loads((tmp_path / "metrics.json").read_text()) == {"accuracy": 0}
 
@@ -264,10 +264,10 @@ def test_a_steps_variables_reach_its_program_and_not_bubblewrap(served):
 
 
 def test_a_lab_inside_readable_software_is_covered_and_a_model_is_shown(bench, tmp_path):
-    Tokens(bench.lab.home).issue("ada")
+    Tokens(bench.lab.paths).issue("ada")
     (bench.lab.root / "lab.toml").write_text(f'[serve]\nreadable = ["{tmp_path}"]')
     shown, hidden = bench.write("library.txt", "shown"), bench.lab.root / "lab.toml"
-    line = Sandbox.of(bench.lab.home).around(["cat", str(shown), str(hidden)], {}, Path("/"))
+    line = Sandbox.of(bench.lab.paths).around(["cat", str(shown), str(hidden)], {}, Path("/"))
     assert subprocess.run(line, capture_output=True, text=True).stdout == "shown"
     (bench.lab.root / "lab.toml").write_text("")
     script = "import json, os, sys; json.dump({'accuracy': len(os.listdir(sys.argv[1]))}, open('metrics.json', 'w'))"
@@ -277,11 +277,11 @@ def test_a_lab_inside_readable_software_is_covered_and_a_model_is_shown(bench, t
 
 def test_without_a_sandbox_a_command_is_refused_before_it_spends_anything(bench, monkeypatch):
     bench.register("kept")
-    Tokens(bench.lab.home).issue("ada")
-    shutil.copytree(bench.folder, bench.lab.home.uploads / "ada")
+    Tokens(bench.lab.paths).issue("ada")
+    shutil.copytree(bench.folder, bench.lab.paths.uploads / "ada")
     which = shutil.which
     monkeypatch.setattr(shutil, "which", lambda name, **where: None if name == "bwrap" else which(name, **where))
-    for act in (lambda: bench.lab.run("kept"), lambda: bench.lab.check(bench.lab.home.uploads / "ada/kept.json")):
+    for act in (lambda: bench.lab.run("kept"), lambda: bench.lab.check(bench.lab.paths.uploads / "ada/kept.json")):
         with pytest.raises(EnvironmentFailed, match="bubblewrap"):
             act()
     assert bench.lab.status("kept").attempts == ()

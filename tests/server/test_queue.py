@@ -6,8 +6,8 @@ import signal
 import pytest
 
 from lab import BadInput
-from lab.queue.board import Board
-from lab.queue.tickets import Resources, Ticket, turn_of
+from lab.queue.job_queue import JobQueue
+from lab.queue.jobs import Job, Resources, turn_of
 from tests.lab.bench import gated, refused, until
 
 # Waits for the file `go` in the folder that it is told of, then scores what it was given.
@@ -35,7 +35,7 @@ def waiting(bench, monkeypatch):
 
     yield register
     bench.write("go", "")
-    until(lambda: not any(ticket.is_live for ticket in bench.lab.queue()))
+    until(lambda: not any(job.is_live for job in bench.lab.queue()))
 
 
 def began(bench, name):
@@ -45,19 +45,19 @@ def began(bench, name):
 def test_runs_share_the_cores_and_gpus_and_one_that_does_not_fit_waits(bench, waiting):
     for name in "abcd":
         waiting(name)
-    ticket = json.loads(bench.cli("run", "a", "--detach", "--cores", 2, "--gpus", 1, "--json").stdout)
-    assert bench.lab.detach("a").pid == ticket["pid"]
-    [log] = bench.lab.home.queue.glob("*.log")
+    job = json.loads(bench.cli("run", "a", "--detach", "--cores", 2, "--gpus", 1, "--json").stdout)
+    assert bench.lab.detach("a").pid == job["pid"]
+    [log] = bench.lab.paths.queue.glob("*.log")
     log.write_text("So far.")
-    late = Board(bench.lab.home).join("a", "rival", "local", Resources(**ticket["needs"]))  # As after a lost race.
-    assert (late.pid, log.read_text()) == (ticket["pid"], "So far.")
+    late = JobQueue(bench.lab.paths).join("a", "rival", "local", Resources(**job["needs"]))  # As after a lost race.
+    assert (late.pid, log.read_text()) == (job["pid"], "So far.")
     bench.lab.detach("b", gpus=1)
     bench.lab.detach("c", memory_gib=8)
     bench.lab.detach("d")
     began(bench, "a"), began(bench, "b")
-    assert [ticket.state for ticket in bench.lab.queue()] == ["running", "running", "waiting", "waiting"]
+    assert [job.state for job in bench.lab.queue()] == ["running", "running", "waiting", "waiting"]
     assert "waiting for cores 1, memory_gib 8" in bench.cli("queue").stdout
-    assert bench.lab.withdraw("d").state == "withdrawn" and bench.lab.ticket("d") is None
+    assert bench.lab.withdraw("d").state == "withdrawn" and bench.lab.job("d") is None
     bench.write("go", "")
     until(lambda: not bench.lab.queue())
     (a,), (b,) = (bench.lab.show(name, logs=True).logs.values() for name in "ab")
@@ -76,7 +76,7 @@ def test_a_stopped_or_killed_run_gives_up_its_room_and_resumes(bench, waiting):
     began(bench, "a")
     os.kill(doomed.pid, signal.SIGKILL)
     began(bench, "b")
-    assert bench.lab.ticket("a").state == "failed" and bench.lab.status("a").state == "interrupted"
+    assert bench.lab.job("a").state == "failed" and bench.lab.status("a").state == "interrupted"
     assert bench.lab.stop("b").attempts[0].cause == "It was stopped by a signal."
     bench.write("go", "")
     for name in "ab":
@@ -93,8 +93,8 @@ def test_an_error_after_the_wait_is_kept_for_whoever_asks(bench, waiting):
     pinned = bench.lab.blobs.path(next(iter(bench.lab.show("b").protocol["inputs"]["script"]["files"].values())))
     pinned.unlink()
     bench.write("go", "")
-    until(lambda: not bench.lab.ticket("b").is_live)
-    assert bench.lab.ticket("b").error["code"] == "verification"
+    until(lambda: not bench.lab.job("b").is_live)
+    assert bench.lab.job("b").error["code"] == "verification"
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -104,17 +104,15 @@ def test_no_order_of_events_overfills_the_machine_or_starves_a_run(seed):
     def needs():
         return Resources(cores=draw.randint(1, 4), memory_gib=draw.randint(1, 8), gpus=draw.randint(0, 2))
 
-    tickets = {
-        n: Ticket(protocol=str(n), actor="a", executor="local", needs=needs(), place=n, pid=0) for n in range(12)
-    }
-    while tickets:
-        for n in draw.sample(list(tickets), len(tickets)):
-            if tickets[n].state == "waiting" and (gpus := turn_of(tickets[n], [*tickets.values()], room)) is not None:
-                assert len(gpus) == tickets[n].needs.gpus
-                tickets[n] = tickets[n].but(state="running", gpus=gpus)
-        running = [ticket for ticket in tickets.values() if ticket.state == "running"]
-        assert tickets[min(tickets)] in running
-        assert all(sum(getattr(ticket.needs, name) for ticket in running) <= most for name, most in room)
-        given = [gpu for ticket in running for gpu in ticket.gpus]
+    jobs = {n: Job(protocol=str(n), actor="a", executor="local", needs=needs(), place=n, pid=0) for n in range(12)}
+    while jobs:
+        for n in draw.sample(list(jobs), len(jobs)):
+            if jobs[n].state == "waiting" and (gpus := turn_of(jobs[n], [*jobs.values()], room)) is not None:
+                assert len(gpus) == jobs[n].needs.gpus
+                jobs[n] = jobs[n].replace(state="running", gpus=gpus)
+        running = [job for job in jobs.values() if job.state == "running"]
+        assert jobs[min(jobs)] in running
+        assert all(sum(getattr(job.needs, name) for job in running) <= most for name, most in room)
+        given = [gpu for job in running for gpu in job.gpus]
         assert len(given) == len(set(given))
-        del tickets[draw.choice(running).place]
+        del jobs[draw.choice(running).place]

@@ -13,8 +13,11 @@ from lab.server.spelling import for_agents
         ("Ask for `lab approve first --follow-up`.", "Ask for `lab approve first --follow-up`."),
     ],
 )
-def test_a_command_is_spelt_as_a_call_unless_only_a_person_can_give_it(said, told):
-    assert for_agents({"next": [said], "error": {"fix": said}}) == {"next": [told], "error": {"fix": told}}
+def test_a_command_is_spelt_as_a_call_unless_only_a_person_can_give_it(said, shown_error):
+    assert for_agents({"next": [said], "error": {"fix": said}}) == {
+        "next": [shown_error],
+        "error": {"fix": shown_error},
+    }
 
 
 def test_an_agents_own_text_is_left_as_it_is():

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lab.scaffold.guide import GUIDE
 from lab.server import answers
-from lab.server.guide import GUIDE
 from tests.lab.bench import command
 from tests.server.clients import over_stdio
 
@@ -131,10 +131,10 @@ def test_a_binary_file_arrives_whole_in_pieces_and_within_the_quota(served):
     agent("upload", **piece)
     agent("upload", **piece)
     assert "1 MiB" in agent.error("upload", **piece)["message"]
-    assert (served.lab.home.uploads / "uploader/data/big.bin").read_bytes() == content * 2
+    assert (served.lab.paths.uploads / "uploader/data/big.bin").read_bytes() == content * 2
     assert "is a file" in agent.error("upload", file="data/big.bin/x", text="")["message"]
     agent("remove", file="data/big.bin")
-    assert not any((served.lab.home.uploads / "uploader").iterdir())
+    assert not any((served.lab.paths.uploads / "uploader").iterdir())
     agent("upload", **piece)
     assert agent("files") == {"files": {"data/big.bin": len(content)}}
 

@@ -1,9 +1,9 @@
 """`budget`: a run stops at its limits, and only at them."""
 
-from lab.advisor import events
 from lab.advisor.state import State
-from lab.errors import Refused
-from lab.protocol.terms import Budget
+from lab.schema import events
+from lab.schema.errors import Refused
+from lab.schema.terms import Budget
 
 RULE = "budget"
 

@@ -1,9 +1,10 @@
 """`cancel`: nothing starts behind a gate that has not passed. The cancelling itself is in `endings`."""
 
-from lab.advisor import events, stages
+from lab.advisor import stages
 from lab.advisor.state import State
-from lab.errors import Refused
-from lab.protocol.plan import Plan
+from lab.schema import events
+from lab.schema.errors import Refused
+from lab.schema.plan import Plan
 
 RULE = "cancel"
 

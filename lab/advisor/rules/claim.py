@@ -2,13 +2,14 @@
 
 import re
 
-from lab.advisor import citations, events, stages
+from lab.advisor import citations, stages
 from lab.advisor.contests import favours_new, heard_by
 from lab.advisor.labels import reuse, way_to_prospective
 from lab.advisor.records import BAD, OPEN, CellRecord, ClaimRecord
 from lab.advisor.state import State
-from lab.errors import Refused
-from lab.protocol.claim import FIGURE, Claim, Statement
+from lab.schema import events
+from lab.schema.claim import FIGURE, Claim, Statement
+from lab.schema.errors import Refused
 
 RULE = "claim"
 
@@ -45,7 +46,7 @@ def _unedited(state: State, claim: Claim) -> None:
         return
     old = earlier.claim
     kept = set(old.evidence) <= set(claim.evidence) and set(old.prior_work) <= set(claim.prior_work)
-    only_adds = kept and old == claim.but(evidence=old.evidence, prior_work=old.prior_work)
+    only_adds = kept and old == claim.replace(evidence=old.evidence, prior_work=old.prior_work)
     if earlier.state != "blocked" or not only_adds:
         adding = "While it is blocked you may add `evidence` and `prior_work`. " * (earlier.state == "blocked")
         raise Refused(

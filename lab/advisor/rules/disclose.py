@@ -9,8 +9,8 @@ from lab.advisor.judging import reading_of
 from lab.advisor.labels import is_self_reviewed, reuse
 from lab.advisor.records import OPEN, CellRecord
 from lab.advisor.state import State
-from lab.errors import Refused
-from lab.protocol.terms import After, Check
+from lab.schema.errors import Refused
+from lab.schema.terms import After, Check
 
 RULE = "disclose"
 

@@ -1,9 +1,9 @@
 """`frozen`: a registered id never changes, and a run starts only under its pins."""
 
-from lab.advisor import events
 from lab.advisor.state import State
-from lab.errors import Refused
-from lab.protocol.plan import ModelPin, Plan
+from lab.schema import events
+from lab.schema.errors import Refused
+from lab.schema.plan import ModelPin, Plan
 
 RULE = "frozen"
 

@@ -4,7 +4,7 @@ from lab.advisor import kinship, stages
 from lab.advisor.records import OPEN, CellRecord
 from lab.advisor.rules.disclose import crashed, way_forward
 from lab.advisor.state import State
-from lab.errors import Refused
+from lab.schema.errors import Refused
 
 RULE = "no-retry"
 

@@ -1,10 +1,10 @@
 """`register-first`: nothing runs before its registration, and results come only from a run."""
 
 from instruments.errors import suggest
-from lab.advisor import events
 from lab.advisor.state import State
-from lab.errors import Refused
-from lab.protocol.plan import Plan, ResultPin
+from lab.schema import events
+from lab.schema.errors import Refused
+from lab.schema.plan import Plan, ResultPin
 
 RULE = "register-first"
 

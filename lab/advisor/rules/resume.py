@@ -3,7 +3,7 @@
 from lab.advisor import stages
 from lab.advisor.rules.disclose import way_forward
 from lab.advisor.state import State
-from lab.errors import Refused
+from lab.schema.errors import Refused
 
 RULE = "resume"
 

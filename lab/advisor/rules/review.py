@@ -1,9 +1,9 @@
 """`review`: who may approve, and what. Signatures are checked before the advisor is asked."""
 
-from lab.advisor import events
 from lab.advisor.rules.register_first import registered
 from lab.advisor.state import State
-from lab.errors import Refused
+from lab.schema import events
+from lab.schema.errors import Refused
 
 RULE = "review"
 

@@ -1,8 +1,8 @@
 """`surprise`: a halted protocol waits for a reviewer, who may authorise one follow-up."""
 
 from lab.advisor.state import State
-from lab.errors import Refused
-from lab.protocol.plan import Plan
+from lab.schema.errors import Refused
+from lab.schema.plan import Plan
 
 RULE = "surprise"
 

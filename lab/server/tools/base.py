@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from lab import Lab
-from lab.server.desk import Desk
+from lab.server.workspace import AgentWorkspace
 
 MAX_WAIT_SECONDS = 50  # Clients commonly give up on a call after 60.
 
@@ -24,4 +24,4 @@ class Tool(BaseModel):
     read_only: ClassVar[bool] = True
 
     @abstractmethod
-    def answer(self, desk: Desk, lab: Lab) -> Any: ...
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any: ...

@@ -4,12 +4,12 @@ import threading
 from typing import Any
 
 from lab import Lab
-from lab.protocol.claim import Claim as WrittenClaim
-from lab.protocol.source import Source
+from lab.registration.source import Source
+from lab.schema.claim import Claim as WrittenClaim
 from lab.server import answers
-from lab.server.desk import Desk
 from lab.server.tools.base import File, Id, Reason, Tool, Wait
 from lab.server.tools.reading import Status
+from lab.server.workspace import AgentWorkspace
 
 _one_claim_at_a_time = threading.Lock()  # So that whose a claim is cannot change between asking and recording.
 
@@ -20,9 +20,9 @@ class Register(Tool):
     read_only = False
     file: File
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
-        with desk.lock:
-            return answers.protocol(lab.register(desk.file(self.file)))
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
+        with workspace.lock:
+            return answers.protocol(lab.register(workspace.file(self.file)))
 
 
 class Run(Tool):
@@ -33,12 +33,12 @@ class Run(Tool):
     id: Id
     wait: Wait = 20
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
-        with desk.lock:
-            desk.require_own(lab, self.id, "run")
-            desk.require_a_turn(lab)
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
+        with workspace.lock:
+            workspace.require_own(lab, self.id, "run")
+            workspace.require_a_turn(lab)
             lab.detach(self.id)
-        return Status(id=self.id, wait=self.wait).answer(desk, lab)
+        return Status(id=self.id, wait=self.wait).answer(workspace, lab)
 
 
 class Withdraw(Tool):
@@ -48,8 +48,8 @@ class Withdraw(Tool):
     id: Id
     reason: Reason
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
-        desk.require_own(lab, self.id, "withdraw")
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
+        workspace.require_own(lab, self.id, "withdraw")
         return answers.protocol(lab.withdraw(self.id, self.reason, stopping=True))
 
 
@@ -62,13 +62,13 @@ class Claim(Tool):
     check: bool = False
     """Give the answer, and record nothing."""
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
-        with desk.lock, _one_claim_at_a_time:
-            path = desk.file(self.file)
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
+        with workspace.lock, _one_claim_at_a_time:
+            path = workspace.file(self.file)
             written = Source.read(path).parse(WrittenClaim)
-            desk.require_own(lab, written.id, "add to")
+            workspace.require_own(lab, written.id, "add to")
             if written.narrows:
-                desk.require_own(lab, written.narrows, "narrow")
+                workspace.require_own(lab, written.narrows, "narrow")
             return {"recorded": not self.check, **answers.brief(lab.claim(path, check_only=self.check))}
 
 
@@ -80,7 +80,7 @@ class Retract(Tool):
     """The claim's id."""
     reason: Reason
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
         with _one_claim_at_a_time:
-            desk.require_own(lab, self.id, "retract")
+            workspace.require_own(lab, self.id, "retract")
             return answers.brief(lab.retract(self.id, self.reason))

@@ -3,18 +3,18 @@
 from typing import Any, Literal
 
 from lab import Lab
+from lab.queries import reference
 from lab.rehearsal.script import Simulation
+from lab.scaffold.guide import GUIDE
 from lab.server import answers
-from lab.server.desk import Desk
-from lab.server.guide import GUIDE
 from lab.server.tools.base import Tool
-from lab.views import reference
+from lab.server.workspace import AgentWorkspace
 
 
 class Guide(Tool):
     """Start here: how to take an experiment to a verdict and a claim, with a whole example. The same as AGENTS.md."""
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
         return GUIDE.read_text("utf-8")
 
 
@@ -23,7 +23,7 @@ class Schema(Tool):
 
     of: Literal["protocol", "claim", "simulation"] = "protocol"
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
         schema = Simulation.model_json_schema() if self.of == "simulation" else reference.schema_of(self.of)
         return answers.untitled(schema)
 
@@ -33,7 +33,7 @@ class Instruments(Tool):
 
     name: str | None = None
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
         if self.name is None:
             return reference.summaries()
         view = reference.instrument(self.name)

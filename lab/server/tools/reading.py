@@ -7,11 +7,11 @@ from pydantic import Field
 
 from instruments.errors import suggest
 from lab import Lab
-from lab.errors import BadInput
+from lab.queries.status import ProtocolStatus
+from lab.schema.errors import BadInput
 from lab.server import answers
-from lab.server.desk import Desk
 from lab.server.tools.base import Id, Offset, Tool, Wait
-from lab.views.status import ProtocolStatus
+from lab.server.workspace import AgentWorkspace
 
 LOG_CHARACTERS = 3000
 LOGS_SHOWN = 3
@@ -26,20 +26,20 @@ class Status(Tool):
     wait: Wait = 0
     offset: Offset = 0
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
         if self.id is None:
-            queue = {ticket.protocol: ticket.summary for ticket in lab.queue() if ticket.is_live}
+            queue = {job.protocol: job.summary for job in lab.queue() if job.is_live}
             return answers.front_page(lab.status()) | ({"queue": queue} if queue else {})
         deadline = time.monotonic() + self.wait
-        while (ticket := lab.ticket(self.id)) and ticket.is_live and time.monotonic() < deadline:
+        while (job := lab.job(self.id)) and job.is_live and time.monotonic() < deadline:
             time.sleep(0.1)
         status = lab.status(self.id)
         if not isinstance(status, ProtocolStatus):
             return answers.brief(status)
         answer = answers.protocol(status, self.offset)
-        if ticket and ticket.is_live:
-            return answer | {"queue": ticket.summary, "next": ["Call `status` with `wait` until the run has ended."]}
-        return answer | ({"run_error": desk.told(ticket.error)} if ticket else {})
+        if job and job.is_live:
+            return answer | {"queue": job.summary, "next": ["Call `status` with `wait` until the run has ended."]}
+        return answer | ({"run_error": workspace.shown_error(job.error)} if job else {})
 
 
 class Results(Tool):
@@ -54,8 +54,8 @@ class Results(Tool):
     offset: Offset = 0
     limit: int = Field(50, ge=1, le=1000)
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
-        from lab.views.tables import records
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
+        from lab.render.tables import records
 
         if self.table is None:
             return {"tables": lab.tables(self.id)}
@@ -83,7 +83,7 @@ class Logs(Tool):
     """As listed under `names`."""
     offset: Offset = 0
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
         status = lab.status(self.id)
         if not isinstance(status, ProtocolStatus):
             raise BadInput(f"{self.id} is a claim, which has no logs.", "Name a protocol.")
@@ -106,8 +106,8 @@ class Show(Tool):
 
     id: Id
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
-        return answers.brief(lab.show(self.id).but(attempts=[]))
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
+        return answers.brief(lab.show(self.id).replace(attempts=[]))
 
 
 class Log(Tool):
@@ -116,7 +116,7 @@ class Log(Tool):
     id: str | None = None
     last: int = Field(20, ge=1, le=100)
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
         return [f"{e.seq} {e.time} {e.actor} {e.kind}: {e.summary[:150]}" for e in lab.log(self.id, last=self.last)]
 
 
@@ -127,7 +127,7 @@ class Diff(Tool):
     new: str
     """A protocol's id, or the path of a protocol's file."""
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
-        with desk.lock:
-            is_id = lab.journal.look(lambda state: state.has(self.new))
-            return answers.brief(lab.diff(self.old, self.new if is_id else desk.file(self.new)))
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
+        with workspace.lock:
+            is_id = lab.journal.read(lambda state: state.has(self.new))
+            return answers.brief(lab.diff(self.old, self.new if is_id else workspace.file(self.new)))

@@ -9,11 +9,12 @@ from typing import Any
 from pydantic import Field
 
 from instruments.errors import suggest
-from lab import Lab, starters
-from lab.errors import BadInput
+from lab import Lab
+from lab.scaffold import starters
+from lab.schema.errors import BadInput
 from lab.server import answers
-from lab.server.desk import Desk
 from lab.server.tools.base import File, Id, Offset, Tool, Wait
+from lab.server.workspace import AgentWorkspace
 from ledger.files import write_private
 
 FILES_PER_PAGE = 100
@@ -29,16 +30,18 @@ class New(Tool):
     folder: str | None = None
     """Default: protocols/TEMPLATE, or protocols for a claim."""
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
         if self.template is None:
             return starters.TEMPLATES
         if self.template not in starters.TEMPLATES:
             raise BadInput(f"There is no template `{self.template}`.", suggest(self.template, starters.TEMPLATES))
-        folder = desk.target(self.folder or ("protocols" if self.template == "claim" else f"protocols/{self.template}"))
-        with desk.lock:
-            desk.require_room(0)
+        folder = workspace.target(
+            self.folder or ("protocols" if self.template == "claim" else f"protocols/{self.template}")
+        )
+        with workspace.lock:
+            workspace.require_room(0)
             files = lab.new(self.template, folder, source=self.id)
-            return {"files": [desk.name_of(file) for file in files], "text": files[0].read_text("utf-8")}
+            return {"files": [workspace.name_of(file) for file in files], "text": files[0].read_text("utf-8")}
 
 
 class Upload(Tool):
@@ -52,20 +55,20 @@ class Upload(Tool):
     base64: str | None = None
     append: bool = False
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
         content = self._content()
-        with desk.lock:
-            target = desk.target(self.file)
+        with workspace.lock:
+            target = workspace.target(self.file)
             if target.is_dir():
                 raise BadInput(f"`{self.file}` is a folder.", "Name a file in it.")
             replaced = target.stat().st_size if target.exists() and not self.append else 0
-            desk.require_room(len(content) - replaced)
+            workspace.require_room(len(content) - replaced)
             if self.append and target.exists():
                 with target.open("ab") as file:
                     file.write(content)
             else:
                 write_private(target, content)
-            return {"file": desk.name_of(target), "bytes": target.stat().st_size}
+            return {"file": workspace.name_of(target), "bytes": target.stat().st_size}
 
     def _content(self) -> bytes:
         if (self.text is None) == (self.base64 is None):
@@ -82,13 +85,13 @@ class Files(Tool):
     file: File | None = None
     offset: Offset = 0
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
-        with desk.lock:
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
+        with workspace.lock:
             if self.file is None:
-                sizes = list(desk.sizes().items())
+                sizes = list(workspace.sizes().items())
                 stop = self.offset + FILES_PER_PAGE
                 return answers.paged({"files": dict(sizes[self.offset : stop])}, stop, len(sizes))
-            with _existing(desk, self.file).open(encoding="utf-8", errors="replace") as file:
+            with _existing(workspace, self.file).open(encoding="utf-8", errors="replace") as file:
                 return answers.text_page(file.read(self.offset + answers.TEXT_CHARACTERS + 1), self.offset)
 
 
@@ -98,9 +101,9 @@ class Remove(Tool):
     read_only = False
     file: File
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
-        with desk.lock:
-            desk.remove(_existing(desk, self.file))
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
+        with workspace.lock:
+            workspace.remove(_existing(workspace, self.file))
         return {"removed": self.file}
 
 
@@ -109,9 +112,9 @@ class Check(Tool):
 
     file: File
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
-        with desk.lock:
-            checked = answers.protocol(lab.check(desk.file(self.file)))
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
+        with workspace.lock:
+            checked = answers.protocol(lab.check(workspace.file(self.file)))
         del checked["entry"]
         return checked | {"state": "would be accepted", "next": ["`rehearse` it, then `register` it."]}
 
@@ -130,26 +133,26 @@ class Rehearse(Tool):
     """It is stopped after this long."""
     wait: Wait = 45
 
-    def answer(self, desk: Desk, lab: Lab) -> Any:
-        with desk.lock:
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
+        with workspace.lock:
             if self.file is not None:
-                if desk.rehearsal and not desk.rehearsal.done():
+                if workspace.rehearsal and not workspace.rehearsal.done():
                     raise BadInput("Your last rehearsal has not ended.", "Call `rehearse` with only `wait`.")
-                desk.rehearsal = self._start(desk, desk.file(self.file))
-            if (rehearsal := desk.rehearsal) is None:
+                workspace.rehearsal = self._start(workspace, workspace.file(self.file))
+            if (rehearsal := workspace.rehearsal) is None:
                 raise BadInput("No rehearsal is under way.", "Name a protocol's `file`.")
         if not futures.wait([rehearsal], self.wait).done:
             return {"state": "rehearsing", "next": ["Call `rehearse` with only `wait`."]}
         return answers.brief(rehearsal.result())
 
-    def _start(self, desk: Desk, path: Path) -> futures.Future[Any]:
-        stand_ins = {name: desk.file(file) for name, file in self.stand_ins.items()}
+    def _start(self, workspace: AgentWorkspace, path: Path) -> futures.Future[Any]:
+        stand_ins = {name: workspace.file(file) for name, file in self.stand_ins.items()}
         script = {"simulate": self.simulate, "trials": self.trials, "minutes": self.minutes}
         outcome: futures.Future[Any] = futures.Future()
 
         def rehearse() -> None:
             try:
-                with desk.open() as lab:
+                with workspace.open() as lab:
                     outcome.set_result(lab.rehearse(path, script, stand_ins=stand_ins))
             except Exception as error:
                 outcome.set_exception(error)
@@ -158,7 +161,7 @@ class Rehearse(Tool):
         return outcome
 
 
-def _existing(desk: Desk, name: str) -> Path:
-    if not (path := desk.target(name)).is_file():
-        raise BadInput(f"You have no file `{name}`.", suggest(name, desk.sizes()))
+def _existing(workspace: AgentWorkspace, name: str) -> Path:
+    if not (path := workspace.target(name)).is_file():
+        raise BadInput(f"You have no file `{name}`.", suggest(name, workspace.sizes()))
     return path

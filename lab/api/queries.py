@@ -1,0 +1,104 @@
+"""Reading the record."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+from instruments.errors import suggest
+from lab.advisor.state import State
+from lab.api.base import LabBase, PathLike, known, valid_name
+from lab.queries.claims import ClaimStatus, claim_status
+from lab.queries.front_page import FrontPage, front_page
+from lab.queries.status import ProtocolStatus, protocol_status
+from lab.schema.errors import BadInput
+from lab.store.errors import public
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from lab.queries.diff import Diff
+    from lab.queries.log import LogEntry
+    from lab.queries.registration import Shown
+
+
+class Queries(LabBase):
+    @overload
+    def status(self, subject: None = None, *, everything: bool = False) -> FrontPage: ...
+    @overload
+    def status(self, subject: str, *, everything: bool = False) -> ProtocolStatus | ClaimStatus: ...
+    @public
+    def status(self, subject: str | None = None, *, everything: bool = False) -> Any:
+        """Of the lab, or of one protocol or claim."""
+
+        def query(state: State) -> FrontPage | ProtocolStatus | ClaimStatus:
+            if subject is None:
+                head = self.journal.head
+                assert head
+                return front_page(state, head.hash, head.seq + 1, self._is_alive, everything)
+            if state.claim(valid_name(subject)):
+                return claim_status(state, subject)
+            return protocol_status(state, known(state, subject), self._is_alive)
+
+        return self.journal.read(query)
+
+    @public
+    def show(self, protocol: str, *, logs: bool = False) -> Shown:
+        """The plan as it was hashed, and each attempt with its environment. With `logs`, what the steps printed."""
+        from lab.queries.registration import shown
+
+        return self.journal.read(
+            lambda state: shown(state, known(state, protocol), self.journal.ledger, self.blobs, logs)
+        )
+
+    @public
+    def log(self, subject: str | None = None, *, last: int | None = None) -> list[LogEntry]:
+        """The ledger's entries, oldest first: all, or those about one protocol or claim, refusals included."""
+        from lab.queries.log import log_entry
+
+        ledger = self.journal.ledger
+        if subject is None:
+            return [log_entry(entry) for entry in ledger.entries(ledger.head().seq + 1 - last if last else 0)]
+        numbers = self.journal.read(
+            lambda state: state.listed(f"entries {valid_name(subject)}") or known(state, subject)
+        )
+        wanted = [int(number) for number in numbers[-(last or 0) :]]
+        return [log_entry(entry) for entry in ledger.pick(wanted)]
+
+    @public
+    def results(self, protocol: str, table: str, *, cell: str | None = None) -> pd.DataFrame:
+        """`table` is PHASE.STEP.TABLE. Cells are stacked, with their variables as columns."""
+        from lab.store.outputs import result_table, table_path
+
+        def query(state: State) -> pd.DataFrame:
+            known(state, protocol)
+            if not (parts := table_path(table)):
+                raise BadInput("Name a table as PHASE.STEP.TABLE.", suggest(table, _tables(state, protocol)))
+            _, found = result_table(state, self.blobs, protocol, *parts, only=[cell] if cell else [])
+            return found.frame()
+
+        return self.journal.read(query)
+
+    @public
+    def tables(self, protocol: str) -> list[str]:
+        """The names that `results` takes."""
+        return self.journal.read(lambda state: list(dict.fromkeys(_tables(state, known(state, protocol)))))
+
+    @public
+    def diff(self, old: str, new: PathLike) -> Diff:
+        """`old` is a registered protocol, and `new` another or a file."""
+        from lab.queries.diff import diff
+        from lab.registration.submission import submitted
+
+        before = self.journal.read(lambda state: state.plan(known(state, old)))
+        if not self.journal.read(lambda state: state.has(str(new))) and Path(new).is_file():
+            with submitted(Path(new), self.paths, self.journal) as it:
+                return diff(before, it.plan, self._read_small(it))
+        return diff(before, self.journal.read(lambda state: state.plan(known(state, str(new)))), self._read_small(None))
+
+
+def _tables(state: State, protocol: str) -> list[str]:
+    from lab.store.outputs import table_names
+
+    outputs = ((cell.phase, *step) for cell in state.cells(protocol) for step in cell.steps.items())
+    return [f"{phase}.{step}.{table}" for phase, step, output in outputs for table in table_names(output)]

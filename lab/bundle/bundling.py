@@ -1,0 +1,127 @@
+"""Writes a bundle: the whole ledger, the files that it refers to, and a signed list of them."""
+
+import hashlib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lab.audit.blob_refs import blob_refs
+from lab.audit.left_out import LeftOut, PartialBlobs
+from lab.audit.verify import Evidence, verify
+from lab.bundle import contents
+from lab.bundle.contents import Manifest, entry_name
+from lab.bundle.leaks import Leaks
+from lab.bundle.packing import ZipWriter, seal
+from lab.bundle.selection import BundleOptions, select
+from lab.bundle.unpacking import lab_of
+from lab.schema import events
+from lab.schema.errors import BadInput
+from lab.schema.value import Value
+from lab.store.journal import event_of
+from lab.store.paths import LabPaths
+from ledger import Blobs, Entry, Ledger, Tampered, canonical
+from ledger.files import draft, publish
+
+# Given a copy of the lab as a stranger will have it, the pages for people, by name.
+Pages = Callable[[LabPaths, Blobs], Mapping[str, str]]
+
+MOST_ENTRIES_NAMED = 10
+
+
+class Bundled(Value):
+    path: str
+    sha256: str
+    bytes: int
+    head: str
+    entries: int
+    files: int
+    left_out: dict[str, LeftOut]
+
+
+def bundle(
+    paths: LabPaths,
+    ledger: Ledger,
+    target: Path,
+    options: BundleOptions,
+    accepted: Collection[int],
+    licence: str,
+    pages: Pages,
+) -> Bundled:
+    """It works from a copy of the ledger, so that the bundle is of one moment whoever writes meanwhile."""
+    _refuse_to_replace(target, ledger.id)
+    ledger.sign(contents.NAMESPACE, b"", ledger.public_key)  # Without the key, fail before the work.
+    blobs, leaks = Blobs(paths.blobs), Leaks(paths.root)
+    with TemporaryDirectory(prefix="lab-bundle-") as scratch:
+        copy, redacted = LabPaths(Path(scratch).resolve()), Path(scratch, "redacted")
+        redacted.mkdir()
+        with Ledger.from_files(copy.ledger, ledger.files()) as frozen:
+            verified = verify(frozen, blobs, Evidence())
+            _refuse_leaking_entries(frozen, leaks, accepted)
+            referenced = (file for _, event in _events(frozen) for file in blob_refs(event))
+            kept, left_out = select(referenced, _steps(frozen), blobs, options, leaks, redacted)
+            manifest = Manifest(lab=verified.lab, head=verified.head, entries=verified.entries, left_out=left_out)
+            written = pages(copy, PartialBlobs(paths.blobs, left_out, redacted))
+            with draft(target.parent, 0o644) as file:
+                with ZipWriter(file, frozen.head()) as zipped:
+                    for name, text in written.items():
+                        zipped.add(name, leaks.redact(text.encode())[0], "a page for people, made from the ledger")
+                    _add_ledger(zipped, frozen)
+                    for sha256, what in kept.items():
+                        zipped.add(contents.FILES + sha256, blobs.path(sha256), what)
+                    for path in sorted(redacted.iterdir()):
+                        zipped.add(contents.REDACTED + path.name, path, f"{left_out[path.name].what}, redacted")
+                    seal(
+                        zipped, manifest, licence, lambda sums: ledger.sign(contents.NAMESPACE, sums, frozen.public_key)
+                    )
+                publish(file, target)
+    with target.open("rb") as done:
+        sha256 = hashlib.file_digest(done, "sha256").hexdigest()
+    figures = {"bytes": target.stat().st_size, "entries": verified.entries, "files": len(kept)}
+    return Bundled(path=str(target), sha256=sha256, head=verified.head, left_out=left_out, **figures)
+
+
+def _refuse_to_replace(target: Path, lab_id: str) -> None:
+    with suppress(BadInput, Tampered):
+        if not target.exists() or lab_of(target) == lab_id:
+            return
+    raise BadInput(f"{target} exists, and is not a bundle of this lab.", "Give `--out` the name of a new file.")
+
+
+def _events(ledger: Ledger) -> Iterator[tuple[Entry, events.Event]]:
+    return ((entry, event) for entry in ledger.entries() if (event := event_of(entry)))
+
+
+def _steps(ledger: Ledger) -> Iterator[str]:
+    registrations = (event_of(entry) for entry in ledger.entries() if entry.kind == events.Registered.kind)
+    plans = (event.plan for event in registrations if isinstance(event, events.Registered))
+    return (
+        f"{plan.id}/{phase.name}.{step.name}" for plan in plans for phase, cell in plan.cells() for step in cell.steps
+    )
+
+
+def _refuse_leaking_entries(ledger: Ledger, leaks: Leaks, accepted: Collection[int]) -> None:
+    found = {
+        stored.seq: kinds
+        for stored in ledger.files()
+        if stored.seq not in accepted and (kinds := leaks.in_entry(stored.data))
+    }
+    if found:
+        named = "; ".join(f"entry {seq} holds {' and '.join(found[seq])}" for seq in [*found][:MOST_ENTRIES_NAMED])
+        raise BadInput(
+            f"The ledger holds what looks private, and an entry can be neither changed nor left out: {named}.",
+            "Read them with `lab log --json`, and revoke any key or token. To publish them as they are, add "
+            + " ".join(f"--publish-entry {seq}" for seq in found)
+            + ".",
+        )
+
+
+def _add_ledger(zipped: ZipWriter, ledger: Ledger) -> None:
+    for stored in ledger.files():
+        zipped.add(entry_name(stored.seq), stored.data)
+        zipped.add(f"{entry_name(stored.seq)}.sig", stored.signature)
+    for entry in ledger.entries():
+        if entry.kind == events.Registered.kind:
+            plan = entry.body["plan"]
+            # By entry too, since ids may differ in case alone, which some file systems ignore.
+            zipped.add(f"protocols/{entry.seq}-{plan['id']}.json", canonical(plan), f"the protocol {plan['id']}")

@@ -1,0 +1,61 @@
+"""Writes a bundle's zip, and closes it with the signed list of its files."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from importlib.resources import files
+from pathlib import Path
+from typing import BinaryIO
+
+from lab.bundle import contents, crate
+from lab.bundle.contents import Manifest
+from ledger import Entry
+
+
+class ZipWriter(AbstractContextManager["ZipWriter"]):
+    """Members carry the head's time and one mode, so that nothing of this machine shows."""
+
+    def __init__(self, file: BinaryIO, head: Entry) -> None:
+        self._zipped = zipfile.ZipFile(file, "w")
+        self.time = head.time
+        self.listed: list[crate.ListedFile] = []
+
+    def __exit__(self, *_exception: object) -> None:
+        self._zipped.close()
+
+    def add(self, name: str, content: bytes | Path, what: str | None = None) -> None:
+        """With `what`, it is listed in the crate and the signed sums."""
+        member = zipfile.ZipInfo(
+            name, (max(1980, int(self.time[:4])), int(self.time[5:7]), int(self.time[8:10]), 0, 0, 0)
+        )
+        member.external_attr = 0o100644 << 16
+        member.file_size = len(content) if isinstance(content, bytes) else content.stat().st_size
+        # At this level nothing packs tighter than a reader allows.
+        member.compress_type, member._compresslevel = zipfile.ZIP_DEFLATED, 1  # type: ignore[attr-defined]
+        hasher = hashlib.sha256()
+        with self._zipped.open(member, "w") as inside:
+            for chunk in [content] if isinstance(content, bytes) else _chunks(content):
+                hasher.update(chunk)
+                inside.write(chunk)
+        if what:
+            self.listed.append(crate.ListedFile(name, what, hasher.hexdigest(), member.file_size))
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            yield chunk
+
+
+def seal(zipped: ZipWriter, manifest: Manifest, licence: str, sign: Callable[[bytes], str]) -> None:
+    own = files("lab.bundle")
+    zipped.add("check.sh", own.joinpath("check.sh").read_bytes(), "a check that needs only stock tools")
+    zipped.add("README.md", crate.readme(own.joinpath("bundle.md").read_text("utf-8"), manifest).encode(), "a guide")
+    zipped.add(contents.MANIFEST, json.dumps(manifest.as_json(), indent=1).encode(), "the head, and what was left out")
+    description = crate.describe(manifest, zipped.listed, zipped.time, licence)
+    zipped.add(crate.METADATA, json.dumps(description, indent=1).encode(), "the RO-Crate description")
+    sums = "".join(f"{part.sha256}  {part.name}\n" for part in zipped.listed).encode()
+    zipped.add(contents.SUMS, sums)
+    zipped.add(contents.SIGNATURE, sign(sums).encode())

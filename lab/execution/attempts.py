@@ -1,0 +1,71 @@
+"""The two ends of an attempt: taking charge of a protocol, and recording how its run ended."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from instruments.command.workspace import remove
+from lab.execution.meter import last_noted
+from lab.execution.outputs import store_log
+from lab.schema import events
+from lab.schema.errors import Refused
+from lab.store.journal import Journal
+from lab.store.paths import LabPaths
+from ledger import Blobs, locks
+
+_LOCK_SECONDS = 1  # Outlasts a reader who is only testing the lock.
+
+
+@dataclass(frozen=True)
+class Work:
+    """A run's scratch folder."""
+
+    folder: Path
+
+    @property
+    def log(self) -> Path:
+        """Of the step under way."""
+        return self.folder / "log"
+
+    @property
+    def spent(self) -> Path:
+        return self.folder / "spent.json"
+
+
+@contextmanager
+def in_charge(paths: LabPaths, journal: Journal, intent: events.ProtocolEvent) -> Iterator[Work]:
+    """Holds the protocol's run lock, having put on record any run of it that died. Otherwise `intent` is refused."""
+    protocol = intent.protocol
+    plan_hash = journal.read(lambda state: state.has(protocol) and state.registration(protocol).hash)
+    if not plan_hash:
+        refuse(journal, intent)
+    assert isinstance(plan_hash, str)
+    with locks.holding(paths.run_lock(plan_hash), _LOCK_SECONDS) as lock:
+        if lock is None:
+            refuse(journal, intent)
+        work = Work(paths.work(plan_hash))
+        progress = journal.read(lambda state: state.progress(protocol))
+        if progress.running:
+            journal.commit(
+                events.RunEnded(
+                    protocol=protocol,
+                    spent=last_noted(work.spent, progress.spent),
+                    outcome="interrupted",
+                    cause="The runner died.",
+                    log=store_log(work.log, Blobs(paths.blobs)),
+                )
+            )
+        remove(work.folder)
+        work.folder.mkdir(parents=True)
+        yield work
+        remove(work.folder)
+
+
+def refuse(journal: Journal, intent: events.ProtocolEvent) -> None:
+    """Records and raises the refusal of what may not go ahead, even if a race has just made the advisor willing."""
+
+    def too_late() -> None:
+        raise Refused("resume", f"Another command is working on {intent.protocol}.", "Try again in a moment.")
+
+    journal.commit(intent, too_late)

@@ -1,0 +1,63 @@
+"""What a run records about the machine. No names, paths or environment variables."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+from lab.schema.plan import Plan
+
+_NAME_AND_VERSION = re.compile(r"^Name: (.+?)$.*?^Version: (.+?)$", re.MULTILINE | re.DOTALL)
+
+
+def describe(prices: Mapping[str, float]) -> dict[str, Any]:
+    # Parsing every package's whole metadata would take longer than a small run.
+    found = (_NAME_AND_VERSION.search(one.read_text("METADATA") or "") for one in distributions())
+    return {
+        "python": f"{platform.python_implementation()} {platform.python_version()}",
+        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "processor": _processor(),
+        "cores": cores(),
+        "memory_mib": memory_mib(),
+        "gpus": gpus(),
+        "packages": {match[1].lower(): match[2] for match in reversed(list(found)) if match},
+        "prices": dict(prices),
+    }
+
+
+def cores() -> int:
+    """Those that this process may use, which under `taskset` or a batch scheduler are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory_mib() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") >> 20
+
+
+def devices_of(plan: Plan) -> set[str]:
+    return {str(step.options.get("device", "cpu")) for _, cell in plan.cells() for step in cell.steps}
+
+
+def wants_gpu(plan: Plan, available: int) -> bool:
+    return any(device.startswith("cuda") or (device == "auto" and available) for device in devices_of(plan))
+
+
+def _processor() -> str:
+    with suppress(OSError):
+        if match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            return match[1]
+    return platform.processor()
+
+
+def gpus() -> list[str]:
+    if shutil.which("nvidia-smi"):
+        with suppress(OSError, subprocess.SubprocessError):
+            query = ["nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader"]
+            return subprocess.run(query, capture_output=True, text=True, check=True, timeout=10).stdout.splitlines()
+    return []

@@ -1,0 +1,56 @@
+"""Chooses what carries out a run's tasks."""
+
+from collections.abc import Callable, Iterator, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Protocol
+
+from lab.execution.pool import Pool
+from lab.execution.tasks import Task
+from lab.sandbox.bubblewrap import Sandbox
+from lab.schema.errors import BadInput, EnvironmentFailed
+from lab.schema.plan import Plan
+from lab.store.paths import LabPaths
+
+
+class Workers(Protocol):
+    """See `Pool`."""
+
+    def carry_out(
+        self, tasks: Mapping[int, Task], log: Path, tick: Callable[[float], None]
+    ) -> Iterator[tuple[int, Any]]: ...
+
+    def devices(self, tasks: int) -> int: ...
+
+    def close(self) -> None: ...
+
+
+def local_pool(paths: LabPaths, plan: Plan, scratch: Path) -> Pool:
+    """Whatever runs a protocol's steps gets its workers here, so that a served lab's are always confined."""
+    sandbox = Sandbox.of(paths)
+    if sandbox and "command" in plan.instruments:
+        sandbox.refuse_unless_working()
+    return Pool(paths.settings().workers, scratch, sandbox)
+
+
+def require_usable(paths: LabPaths, executor: str) -> None:
+    if executor == "local":
+        return
+    if executor != "ray":
+        raise BadInput(f"There is no executor `{executor}`.", "Choose `local` or `ray`.")
+    if paths.served.exists():
+        raise BadInput("This lab is served, and Ray's workers have no sandbox.", "Leave out `--executor`.")
+    if not paths.settings().ray.address:
+        raise BadInput("lab.toml names no Ray cluster.", 'Add a section [ray], with `address = "HOST:PORT"`.')
+    if not find_spec("ray"):
+        raise EnvironmentFailed("Ray is not installed.", "In a clone of prereg-lab: `pip install '.[ray]'`.")
+
+
+def workers_for(paths: LabPaths, plan: Plan, scratch: Path, executor: str) -> tuple[Workers, dict[str, Any]]:
+    """With what a run should record about them."""
+    if executor == "local":
+        return local_pool(paths, plan, scratch), {}
+    from lab.execution.ray.pool import RayPool
+
+    pool = RayPool(paths.settings().ray, plan, scratch)
+    return pool, {"ray_worker": pool.machine}

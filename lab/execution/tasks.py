@@ -1,0 +1,151 @@
+"""What passes between the supervisor and a worker, and how a worker carries it out. It knows no ledger."""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+from pydantic import ValidationError
+
+from instruments import Context, Instrument, InstrumentError, Metric, Model, Result
+from instruments.models.locate import model_files
+from lab.registration import catalogue
+from lab.sandbox.bubblewrap import Sandbox
+
+
+@dataclass(frozen=True)
+class PackedTable:
+    path: Path
+    rows: int
+    keys: tuple[str, ...]
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A result whose tables are Parquet files."""
+
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    tables: dict[str, PackedTable] = field(default_factory=dict)
+    files: dict[str, Path] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Task:
+    use: str
+    options: dict[str, Any]
+    sandbox: Sandbox | None = field(default=None, kw_only=True)
+
+    def instrument(self) -> Instrument:
+        try:
+            return catalogue.find(self.use).model_validate(self.options)
+        except ValidationError as error:
+            raise InstrumentError(
+                f"Its options do not fit what earlier steps gave: {error.errors()[0]['msg']}."
+            ) from None
+
+    def carry_out(self, folder: Path, progress: Callable[[float], None]) -> Any:
+        raise NotImplementedError
+
+    def context(self, instrument: Instrument, folder: Path, progress: Callable[[float], None]) -> Context:
+        own, sandbox = _fresh(folder).resolve(), self.sandbox
+        if sandbox is None:
+            return Context(own, progress)
+
+        def confine(arguments: Sequence[str], environment: Mapping[str, str], start_in: Path) -> list[str]:
+            files = [
+                model.path / file for model in _models(self.options) for file in model_files(model.path, model.name)
+            ]
+            gpu = instrument.device_used().startswith("cuda")
+            return sandbox.around(arguments, environment, start_in, writable=[own], readable=files, gpu=gpu)
+
+        return Context(own, progress, confine)
+
+
+@dataclass(frozen=True)
+class PlanShards(Task):
+    """Gives the shards, and the device that they will run on."""
+
+    def carry_out(self, folder: Path, progress: Callable[[float], None]) -> tuple[list[Any], str]:
+        instrument = self.instrument()
+        return list(instrument.shards()), instrument.device_used()
+
+
+@dataclass(frozen=True)
+class RunShard(Task):
+    shard: Any
+    is_whole: bool  # The only shard, which is finished at once.
+
+    def carry_out(self, folder: Path, progress: Callable[[float], None]) -> Packed:
+        instrument = self.instrument()
+        result = instrument.run(self.shard, self.context(instrument, folder, progress))
+        return _finish(self, instrument, [result], folder) if self.is_whole else _pack(result, {}, folder)
+
+
+@dataclass(frozen=True)
+class Finish(Task):
+    parts: list[Packed]
+
+    def carry_out(self, folder: Path, progress: Callable[[float], None]) -> Packed:
+        return _finish(self, self.instrument(), [_unpack(part) for part in self.parts], folder)
+
+
+def _fresh(folder: Path) -> Path:
+    return Path(mkdtemp(dir=folder))
+
+
+def _models(option: Any) -> Iterator[Model]:
+    if isinstance(option, Model):
+        yield option
+    for item in option.values() if isinstance(option, dict) else option if isinstance(option, list) else ():
+        yield from _models(item)
+
+
+def _finish(task: Task, instrument: Instrument, parts: list[Result], folder: Path) -> Packed:
+    result, declared = instrument.finish(parts, task.context(instrument, folder, lambda _: None)), instrument.outputs()
+    if missing := [*(declared.tables.keys() - result.tables.keys()), *(set(declared.files) - result.files.keys())]:
+        raise InstrumentError(f"The instrument did not yield `{missing[0]}`, which it declares.")
+    for path in (path for root in result.files.values() for path in (root, *root.rglob("*"))):
+        # Found by the supervisor instead, it would pass for a fault of the machine, and earn another attempt.
+        if not os.access(path, os.R_OK) or not path.name.isprintable():
+            raise InstrumentError(f"The output {path.name!a} cannot be read, or its name cannot be printed.")
+    absent = Metric.invalid("the instrument did not yield it")
+    result.metrics = {**dict.fromkeys(declared.metrics, absent), **result.metrics}
+    return _pack(result, {name: spec.keys for name, spec in declared.tables.items()}, folder)
+
+
+def _pack(result: Result, keys: dict[str, tuple[str, ...]], folder: Path) -> Packed:
+    tables = {}
+    for name, frame in result.tables.items():
+        # Measured numbers seldom repeat, so they pack a quarter smaller byte by byte than through a dictionary.
+        floats = [str(column) for column, kind in frame.dtypes.items() if kind in ("float32", "float64")]
+        others = [str(column) for column in frame.columns if str(column) not in floats]
+        path = _fresh(folder) / "table.parquet"
+        frame.to_parquet(path, index=False, compression="zstd", use_byte_stream_split=floats, use_dictionary=others)
+        tables[name] = PackedTable(path, len(frame), keys.get(name, ()), tuple(map(str, frame.columns)))
+    return Packed({name: _finite(metric) for name, metric in result.metrics.items()}, tables, result.files)
+
+
+def _unpack(part: Packed) -> Result:
+    import pandas as pd
+
+    return Result(part.metrics, {name: pd.read_parquet(table.path) for name, table in part.tables.items()}, part.files)
+
+
+def _finite(metric: Metric) -> Metric:
+    """Plain finite floats, which are all that the ledger can hold."""
+    if metric.value is None or not math.isfinite(metric.value):
+        return Metric.invalid(metric.reason or "it is not a finite number")
+    if metric.low is None or metric.high is None:
+        return Metric(float(metric.value), reason=metric.reason)
+    intervals = []
+    for low, high in ((metric.low, metric.high), *metric.wider):
+        if not (math.isfinite(low) and math.isfinite(high)):
+            break
+        intervals.append((float(low), float(high)))
+    if not intervals:
+        return Metric(float(metric.value), reason=metric.reason or "its interval is not finite")
+    return Metric(float(metric.value), *intervals[0], metric.reason, tuple(intervals[1:]))

@@ -1,0 +1,1 @@
+"""The record as a paper's supplement or a registry's form."""

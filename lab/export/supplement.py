@@ -1,0 +1,129 @@
+"""A paper's supplement: every registered gate with its outcome, every deviation and refusal, and the cost."""
+
+from collections.abc import Iterator, Sequence
+
+from lab.advisor.state import State
+from lab.export.deviations import deviations
+from lab.export.documents import Block, Heading, Items, Table
+from lab.export.forms import when
+from lab.queries.numbers import count, number, with_interval
+from lab.queries.status import CellStatus, CheckView, IsAlive, ProtocolStatus, protocol_status, related_failures
+from lab.schema import events
+from lab.store.journal import event_of
+from ledger import Entry, Ledger
+
+
+def supplement(state: State, ledger: Ledger, head: Entry, protocol: str | None, is_alive: IsAlive) -> list[Block]:
+    """Of the whole lab, or of one protocol with all that bears on it."""
+    everything = state.listed("protocols")
+    names = _family(state, protocol) if protocol else everything
+    views = [protocol_status(state, name, is_alive, 1) for name in names]
+    if protocol:
+        numbers = {seq for name in names for seq in state.listed(f"entries {name}")} | {*state.listed("recoveries")}
+        entries = ledger.pick(sorted(map(int, numbers)))
+    else:
+        entries = [entry for entry in ledger.entries() if entry.seq <= head.seq]
+    by_seq = {entry.seq: entry for entry in entries}
+    scope = f"{protocol} and what bears on it: {len(names)} of" if protocol else "all"
+    departures = [
+        (f"{one.entry.seq}, {when(one.entry)}", one.protocol, one.what, one.reason, one.timing)
+        for one in deviations(state, entries)
+    ]
+    return [
+        Heading("Preregistration supplement", 1),
+        f"This covers {scope} the lab's {count(len(everything), 'registered protocol')}, as of entry {head.seq}.",
+        Items([f"Lab: {ledger.id}", f"Head: {head.hash}"]),
+        Heading("Protocols"),
+        _table(
+            ("protocol", "title", "kind", "registered", "hash", "state"),
+            [(v.id, v.title, v.kind, f"entry {v.entry}, {when(by_seq[v.entry])}", v.hash[:12], v.state) for v in views],
+        ),
+        Heading("Gates"),
+        _table(("gate", "cells that must pass", "passed", "outcome"), [row for view in views for row in _gates(view)]),
+        Heading("Checks"),
+        _table(
+            ("cell", "registered bar", "measured", "check", "verdict", "labels"),
+            [
+                row
+                for view in views
+                for phase in view.phases.values()
+                for c in phase.cells.values()
+                for row in _checks(c)
+            ],
+        ),
+        Heading("Deviations"),
+        _table(("entry", "protocol", "what", "stated reason", "timing"), departures),
+        Heading("Refusals"),
+        _table(("entry", "rule", "message"), list(_refusals(entries))),
+        Heading("Cost"),
+        _table(("protocol", "attempts", "minutes", "dollars", "budget"), _costs(views)),
+        "Dollars are time at the lab's own prices, and 0 where it had set none.",
+    ]
+
+
+def _family(state: State, protocol: str) -> list[str]:
+    """What it follows or needs, what follows it, and every failure among its kin: and so on for those."""
+    found, pending = {protocol}, [protocol]
+    while pending:
+        plan = state.plan(pending.pop())
+        near = {
+            *(name for after in plan.after for name in (after.protocol, after.arbiter) if name),
+            *(name for phase in plan.phases for name, _ in plan.needs_of(phase)),
+            *(pin.protocol for pin in plan.inputs.values() if pin.kind == "result"),
+            *state.listed(f"followers {plan.id}"),
+            *(failure.protocol for failure in related_failures(state, state.cells(plan.id))),
+        }
+        pending += near - found
+        found |= near
+    return sorted(found, key=lambda name: state.registration(name).entry)
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Block:
+    return Table(header, rows) if rows else "None."
+
+
+def _gates(view: ProtocolStatus) -> Iterator[Sequence[str]]:
+    for name, phase in view.phases.items():
+        if phase.passes_needed:
+            passed = sum(cell.state == "passed" for cell in phase.cells.values())
+            yield f"{view.id}/{name}", f"{phase.passes_needed} of {len(phase.cells)}", str(passed), phase.state
+        elif phase.planned:
+            yield f"{view.id}/{name}", "not yet designed", "", "planned" if phase.state == "registered" else phase.state
+
+
+def _checks(cell: CellStatus) -> Iterator[Sequence[str]]:
+    crash = [ground for ground in cell.grounds if " crashed: " in ground]
+    verdict = ": ".join(filter(None, (cell.state, cell.note.removeprefix(f"{cell.state}: "), *crash)))
+    for check in (check for check in cell.checks if check.role != "surprise"):
+        bar = f"{'guard: ' * (check.role == 'guard')}{check.metric} {check.wording}"
+        outcome = "not judged" if check.outcome == "pending" else check.outcome
+        yield cell.path, bar, _measured(check), outcome, verdict, ", ".join(cell.labels)
+
+
+def _measured(check: CheckView) -> str:
+    reading = check.reading
+    if not reading:
+        return ""
+    return (
+        reading.reason or ""
+        if reading.value is None
+        else with_interval(reading.value, reading.low, reading.high, check.bar)
+    )
+
+
+def _refusals(entries: Sequence[Entry]) -> Iterator[Sequence[str]]:
+    for entry in entries:
+        if entry.kind == events.Refusal.kind and isinstance(refusal := event_of(entry), events.Refusal):
+            yield f"{entry.seq}, {when(entry)}", refusal.rule, f"{events.subject_of(refusal) or ''}: {refusal.message}"
+
+
+def _costs(views: Sequence[ProtocolStatus]) -> list[Sequence[str]]:
+    def row(name: str, these: Sequence[ProtocolStatus], budget: str) -> Sequence[str]:
+        seconds, dollars = sum(view.spent.seconds for view in these), sum(view.spent.dollars for view in these)
+        return name, str(sum(len(view.attempts) for view in these)), number(seconds / 60), number(dollars), budget
+
+    budgets = (", ".join(f"{value:g} {unit}" for unit, value in view.budget if value) for view in views)
+    return [
+        *(row(view.id, [view], budget) for view, budget in zip(views, budgets, strict=True)),
+        row("total", views, ""),
+    ]

@@ -1,0 +1,1 @@
+"""What people and agents are told about the record, as plain values."""

@@ -1,0 +1,113 @@
+"""A claim as it reads today: figures filled in, with its bars and every failure among its kin."""
+
+import re
+
+from lab.advisor import citations, kinship, stages
+from lab.advisor.labels import earlier_runs
+from lab.advisor.records import BAD, CellRecord, Review
+from lab.advisor.state import State
+from lab.queries.numbers import with_interval
+from lab.queries.status import CellStatus, cell_status, readings_of, related_failures
+from lab.schema.claim import FIGURE, Search
+from lab.schema.value import Value
+
+
+class StatementView(Value):
+    status: str
+    text: str
+    cells: list[CellStatus]  # Those cited, and their replications.
+    reused: list[str]  # Cells that `confirmed` does not reach, since their data had been seen.
+    readings: list[str]
+
+
+class ClaimStatus(Value):
+    id: str
+    hash: str
+    state: str
+    title: str
+    entry: int
+    labels: list[str]
+    note: str
+    narrows: str | None
+    statements: list[StatementView]
+    related_failures: list[CellStatus]
+    never_run: list[str]  # Kin that were registered and did not start.
+    earlier_runs: list[str]  # Protocols, exploratory ones too, that had run on the cited code or rows.
+    lost_arbitration: list[str]  # Kin that lost before an arbiter, which is no failure.
+    other_failures: list[str]  # The rest of the lab's, since kinship rests on hashes and can be dodged.
+    evidence: list[CellStatus]
+    prior_work: tuple[Search, ...]
+    challenges: dict[str, str]
+    waived: tuple[str, ...]
+    reviews: tuple[Review, ...]
+    next: list[str]
+
+
+def claim_status(state: State, name: str, most_failures: int | None = None) -> ClaimStatus:
+    record = state.claim(name)
+    assert record
+    claim = record.claim
+
+    def filled(match: re.Match[str]) -> str:
+        figure = citations.figure(state, match[1])
+        return with_interval(figure.value, *figure.interval or (None, None))
+
+    statements, cited = [], dict[str, CellRecord]()
+    for statement, paths in zip(claim.statements, record.cells, strict=True):
+        own = [state.cell(path) for path in paths]
+        cells = {
+            cell.path: cell for cell in (*own, *(other for c in own for other in citations.replications(state, c)))
+        }
+        cited |= cells
+        views = [cell_status(state, cell) for cell in cells.values()]
+        statements.append(
+            StatementView(
+                status=statement.status,
+                text=FIGURE.sub(filled, statement.text),
+                cells=views,
+                reused=[view.path for view in views if view.reused],
+                readings=[
+                    text for protocol in dict.fromkeys(c.protocol for c in own) for text in readings_of(state, protocol)
+                ],
+            )
+        )
+    protocols = dict.fromkeys(cell.protocol for cell in cited.values())
+    beside = [cell for protocol in protocols for cell in state.cells(protocol) if cell.failure]
+    failures = {cell.path: cell for cell in (*related_failures(state, [*cited.values()], most_failures), *beside)}
+    kin = {} if most_failures else {o.path: o for cell in cited.values() for o in kinship.kin(state, cell)}
+    kin |= {path: state.cell(path) for protocol in protocols for path in state.progress(protocol).contests}
+    everywhere = state.listed(kinship.FAILURES)[-(most_failures or 0) :]
+    self_reviewed = any(review.reviewer is None for review in record.reviews) or any(
+        "self-reviewed" in cell.labels for statement in statements for cell in statement.cells
+    )
+    waiver = f"Or a reviewer waives one: `lab approve {name} --waive {next(iter(record.challenges), '')}`."
+    return ClaimStatus(
+        id=name,
+        hash=record.hash,
+        state=record.state,
+        title=claim.title,
+        entry=record.entry,
+        labels=["self-reviewed"] * self_reviewed,
+        note=record.note,
+        narrows=claim.narrows,
+        statements=statements,
+        related_failures=[cell_status(state, cell) for path, cell in failures.items() if path not in cited],
+        never_run=[path for path, cell in kin.items() if not cell.started],
+        earlier_runs=list(
+            dict.fromkeys(
+                f"{other} ({state.plan(other).kind}, {stages.protocol_stage(state, other)})"
+                for cell in (() if most_failures else cited.values())
+                for other in earlier_runs(state, cell)
+            )
+        ),
+        lost_arbitration=[
+            path for path, cell in kin.items() if state.stage(cell) in BAD and not cell.failure and path not in cited
+        ],
+        other_failures=[path for path in everywhere if path not in failures and path not in cited],
+        evidence=[cell_status(state, cell) for citation in claim.evidence for cell in citations.cited(state, citation)],
+        prior_work=claim.prior_work,
+        challenges=record.challenges,
+        waived=record.waived,
+        reviews=record.reviews,
+        next=["Answer each open challenge.", waiver] if record.state == "blocked" else [],
+    )

@@ -1,0 +1,106 @@
+"""What differs between two plans, and whether it matters to the rules."""
+
+import difflib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from lab.schema.plan import CodePin, DataPin, ModelPin, Plan
+from lab.schema.value import Value
+
+MAX_FILE_BYTES = 1 << 20
+_CHANGE_OF_ROLE = {"rows": "rows", "calibration": "rows", "seed": "seed", "size": "size", "setup": "setup"}
+
+Fact = tuple[str, str, Any]  # Where, of what kind, and its value.
+
+
+class Change(Value):
+    where: str
+    kind: str  # prose, method, bar, rows, model, seed, size, setup or structure
+    old: Any
+    new: Any
+
+
+class Diff(Value):
+    old: str
+    new: str
+    changes: list[Change]
+    code: dict[str, str]  # A unified diff for each file that changed.
+
+
+def diff(old: Plan, new: Plan, read: Callable[[str], bytes | None]) -> Diff:
+    """`read` gives a stored file by its hash, or None if it is too large to show."""
+    before, after = ({where: (kind, value) for where, kind, value in _facts(plan)} for plan in (old, new))
+    changes = [
+        Change(where=where, kind=kind, old=was, new=now)
+        for where, (kind, _) in (before | after).items()
+        if (was := before.get(where, (kind, None))[1]) != (now := after.get(where, (kind, None))[1])
+    ]
+    old_files, new_files = _code_files(old), _code_files(new)
+    code = {
+        name: _file_diff(name, *(read(files[name]) if name in files else b"" for files in (old_files, new_files)))
+        for name in old_files | new_files
+        if old_files.get(name) != new_files.get(name)
+    }
+    return Diff(old=old.id, new=new.id, changes=changes, code=code)
+
+
+def _code_files(plan: Plan) -> dict[str, str]:
+    pins = ((name, pin) for name, pin in plan.inputs.items() if isinstance(pin, CodePin))
+    return {
+        f"{name}/{file}" if pin.folder else name: sha256 for name, pin in pins for file, sha256 in pin.files.items()
+    }
+
+
+def _file_diff(name: str, old: bytes | None, new: bytes | None) -> str:
+    if old is None or new is None or b"\0" in old + new:
+        return f"{name} changed, and is too large or not text."
+    before, after = (text.decode(errors="replace").splitlines() for text in (old, new))
+    lines = difflib.unified_diff(before, after, name, name, lineterm="")
+    return "\n".join(lines) or f"{name} changed in its line endings."
+
+
+def _facts(plan: Plan) -> Iterator[Fact]:
+    yield from (("title", "prose", plan.title), ("hypothesis", "prose", plan.hypothesis))
+    yield from (("kind", "structure", plan.kind), ("seed", "seed", plan.seed))
+    yield from ((f"budget.{name}", "setup", value) for name, value in plan.budget)
+    yield from ((f"after.{after.protocol}", "structure", after.relation) for after in plan.after)
+    yield from ((f"instruments.{name}", "setup", sha256[:12]) for name, sha256 in plan.instruments.items())
+    for name, pin in plan.inputs.items():
+        match pin:
+            case ModelPin():
+                yield f"inputs.{name}", "model", f"{pin.name} ({pin.sha256[:12]})"
+            case DataPin():
+                use = "training rows" if pin.training else "rows"
+                yield (
+                    f"inputs.{name}",
+                    "rows",
+                    f"{pin.name}, {pin.rows.count} {use} from {pin.first_row} ({pin.rows.sha256[:12]})",
+                )
+            case CodePin():
+                yield from (
+                    (f"inputs.{name}/{f}" if pin.folder else f"inputs.{name}", "method", h[:12])
+                    for f, h in pin.files.items()
+                )
+            case _:
+                yield f"inputs.{name}", "rows", f"{pin.protocol}/{pin.phase}/{pin.step}.{pin.table}"
+    for phase in plan.phases:
+        yield f"{phase.name}.cells", "structure", [*phase.cell]
+        for name in ("needs", "needs_any", "on_failure_of", "planned"):
+            yield f"{phase.name}.{name}", "structure", getattr(phase, name) or None
+        gate = phase.gate
+        yield from ((f"{phase.name}.gate.{name}", "bar", getattr(gate, name, None)) for name in ("cells", "correction"))
+        groups = {"checks": gate.checks, "guards": gate.guards} if gate else {}
+        for group, checks in (groups | {"surprises": phase.surprises}).items():
+            for metric in dict.fromkeys(check.metric for check in checks):
+                yield (
+                    f"{phase.name}.{group}: {metric}",
+                    "bar",
+                    ", ".join(c.wording for c in checks if c.metric == metric),
+                )
+        values: dict[tuple[str, str], list[Any]] = {}
+        for step in (step for cell in phase.cells for step in cell.steps):
+            for option, value in {"use": step.use, **step.options}.items():
+                kind = _CHANGE_OF_ROLE.get(step.roles.get(option, ""), "method")
+                if value not in (seen := values.setdefault((f"{phase.name}.{step.name}.{option}", kind), [])):
+                    seen.append(value)
+        yield from ((where, kind, seen[0] if len(seen) == 1 else seen) for (where, kind), seen in values.items())

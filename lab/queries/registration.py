@@ -1,0 +1,88 @@
+"""What `lab check`, `lab register` and `lab show` tell about a plan."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from lab.advisor.labels import reuse, share_trained_on, way_to_prospective
+from lab.advisor.state import State
+from lab.queries.diff import Diff, diff
+from lab.queries.status import ProtocolStatus, logs_of, protocol_status
+from lab.schema.plan import Plan
+from lab.schema.value import Value
+from ledger import Blobs, Ledger
+
+MOST_FAILURES = 20
+
+
+class Checked(ProtocolStatus):
+    advice: list[str]
+    amendments: list[Diff]
+
+
+class AttemptView(Value):
+    entry: int
+    time: str
+    actor: str
+    outcome: str
+    cause: str
+    environment: dict[str, Any]
+
+
+class Shown(Value):
+    id: str
+    hash: str
+    entry: int
+    time: str
+    actor: str
+    protocol: dict[str, Any]  # Its RFC 8785 form hashes to `hash`.
+    attempts: list[AttemptView]
+    logs: dict[str, str]
+
+
+def checked(state: State, plan: Plan, advice: list[str], read: Callable[[str], bytes | None]) -> Checked:
+    status = protocol_status(state, plan.id, lambda _: True, MOST_FAILURES)
+    gated = [cell for cell in state.cells(plan.id) if cell.binding]
+    doubts = [
+        *(
+            f"{share:.1%} of the rows that `{cell.phase}` is judged on are also training rows. Keep the two apart."
+            for cell in gated
+            if (share := share_trained_on(state, cell))
+        ),
+        *(
+            f"`{cell.phase}` reuses data, so a pass cannot be `confirmed`. {way_to_prospective(state, cell)}"
+            for cell in gated
+            if reuse(state, cell)
+        ),
+    ]
+    advice = list(dict.fromkeys((*advice, *doubts)))
+    amended = (after.protocol for after in plan.after if after.relation == "amendment")
+    return Checked(**dict(status), advice=advice, amendments=[diff(state.plan(old), plan, read) for old in amended])
+
+
+def shown(state: State, protocol: str, ledger: Ledger, blobs: Blobs, with_logs: bool) -> Shown:
+    registration, attempts = state.registration(protocol), state.progress(protocol).attempts
+    first, *starts = ledger.pick([registration.entry, *(attempt.entry for attempt in attempts)])
+    logs = {f"attempt {place}, when it was stopped": attempt.log for place, attempt in enumerate(attempts, 1)}
+    for cell in state.cells(protocol) if with_logs else ():
+        logs |= {f"{cell.phase}/{cell.name} {step}": log for step, log in logs_of(cell).items()}
+    return Shown(
+        id=protocol,
+        hash=registration.hash,
+        entry=first.seq,
+        time=first.time,
+        actor=first.actor,
+        protocol=first.body["plan"],
+        attempts=[
+            AttemptView(
+                entry=entry.seq,
+                time=entry.time,
+                actor=entry.actor,
+                outcome=attempt.outcome,
+                cause=attempt.cause,
+                environment=json.loads(blobs.read(attempt.environment)),
+            )
+            for attempt, entry in zip(attempts, starts, strict=True)
+        ],
+        logs={name: blobs.read(log).decode(errors="replace") for name, log in logs.items() if log and with_logs},
+    )

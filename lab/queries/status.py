@@ -1,0 +1,235 @@
+"""The state of a protocol, as `lab status ID --json` gives it."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Literal
+
+from lab.advisor import citations, contests, kinship, stages
+from lab.advisor.judging import Finding, judge, usable_outputs
+from lab.advisor.labels import labels, reuse
+from lab.advisor.records import Attempt, CellRecord, Review, Stage
+from lab.advisor.state import State
+from lab.queries.next_steps import next_steps
+from lab.schema.events import Spent
+from lab.schema.terms import After, Budget, Check
+from lab.schema.value import Value
+
+IsAlive = Callable[[str], bool]  # By a plan's hash, whether a runner holds its lock.
+
+
+class MetricView(Value):
+    value: float | None
+    low: float | None
+    high: float | None
+    reason: str | None
+
+
+class CheckView(Value):
+    role: Literal["check", "guard", "surprise"]
+    metric: str
+    comparison: str
+    bar: float
+    wording: str  # The two together, as in "at least 0.8".
+    outcome: Literal["held", "missed", "unusable", "pending"]
+    value: float | None  # What was compared with the bar: the metric, or an end of its interval.
+    reading: MetricView | None
+
+    @property
+    def fired(self) -> bool:
+        return self.role == "surprise" and self.outcome == "held"
+
+    @property
+    def end(self) -> str:
+        """`low` or `high` if an end of the interval is checked, else empty."""
+        end = Check(metric=self.metric, above=self.bar).end
+        return "" if end == "value" else end
+
+    @property
+    def quantity(self) -> str:
+        """The metric without that end, as it is named among a cell's metrics."""
+        return self.metric.removesuffix(f".{self.end}") if self.end else self.metric
+
+
+class ReuseView(Value):
+    share: float
+    entry: int
+
+
+class CellStatus(Value):
+    path: str
+    state: Stage
+    labels: list[str]
+    metrics: dict[str, MetricView]
+    checks: list[CheckView]
+    grounds: list[str]
+    note: str  # Why it was cancelled, or how else it ended early.
+    failure: bool
+    reused: ReuseView | None
+    entry: int | None  # At which it ended.
+    logs: dict[str, str]
+
+    @property
+    def unchecked(self) -> dict[str, MetricView]:
+        """The metrics that no check shows."""
+        checked = {check.quantity for check in self.checks}
+        return {name: reading for name, reading in self.metrics.items() if name not in checked}
+
+
+class PhaseStatus(Value):
+    state: Stage
+    needs: tuple[str, ...]
+    planned: str | None
+    passes_needed: int | None
+    cells: dict[str, CellStatus]
+
+
+class ProtocolStatus(Value):
+    id: str
+    hash: str
+    state: Stage
+    title: str
+    hypothesis: str
+    kind: str
+    entry: int
+    after: tuple[After, ...]
+    rulings: list[str]  # What an arbiter found.
+    readings: list[str]  # What a follow-up said in advance that its outcome would mean.
+    phases: dict[str, PhaseStatus]
+    related_failures: list[CellStatus]
+    more_related_failures: bool
+    awaiting: tuple[str, ...]
+    reviews: tuple[Review, ...]
+    attempts: tuple[Attempt, ...]
+    budget: Budget
+    spent: Spent
+    claims: tuple[str, ...]
+    unreported: list[str]
+    next: list[str]
+
+
+def protocol_status(state: State, protocol: str, is_alive: IsAlive, most_failures: int | None = None) -> ProtocolStatus:
+    registration, progress = state.registration(protocol), state.progress(protocol)
+    plan = registration.plan
+    died = progress.running and not is_alive(registration.hash)
+
+    def truly(stage: Stage) -> Stage:
+        return "interrupted" if died and stage == "running" else stage
+
+    cells = state.cells(protocol)
+    views = {cell.path: cell_status(state, cell) for cell in cells}
+    phases = {
+        phase.name: PhaseStatus(
+            state=truly(stages.phase_stage(state, protocol, phase.name)),
+            needs=phase.needs,
+            planned=phase.planned,
+            passes_needed=phase.passes_needed if phase.gate else None,
+            cells={
+                n: (view := views[f"{protocol}/{phase.name}/{n}"]).replace(state=truly(view.state)) for n in phase.cell
+            },
+        )
+        for phase in plan.phases
+    }
+    failures = related_failures(state, cells, most_failures and most_failures + 1)
+    stage = truly(stages.protocol_stage(state, protocol))
+    return ProtocolStatus(
+        id=protocol,
+        hash=registration.hash,
+        state=stage,
+        title=plan.title,
+        hypothesis=plan.hypothesis,
+        kind=plan.kind,
+        entry=registration.entry,
+        after=plan.after,
+        rulings=_rulings(state, protocol),
+        readings=readings_of(state, protocol),
+        phases=phases,
+        related_failures=[cell_status(state, failure) for failure in failures[:most_failures]],
+        more_related_failures=bool(most_failures and len(failures) > most_failures),
+        awaiting=progress.awaiting,
+        reviews=progress.reviews,
+        attempts=progress.attempts,
+        budget=plan.budget,
+        spent=progress.spent,
+        claims=state.listed(f"claims {protocol}"),
+        unreported=[cell.path for cell in citations.unreported(state, protocol)],
+        next=next_steps(state, protocol, stage),
+    )
+
+
+def _rulings(state: State, protocol: str) -> list[str]:
+    rulings = (
+        f"{one.new.path} {'is' if contests.favours_new(state, one) else 'is not'} favoured over {one.old.path}."
+        for one in contests.heard_by(state, protocol)
+        if one.old.ended and one.new.ended
+    )
+    return list(dict.fromkeys(rulings))
+
+
+def readings_of(state: State, protocol: str) -> list[str]:
+    follow_ups = [after for after in state.plan(protocol).after if after.readings]
+    gated = [cell for cell in state.cells(protocol) if cell.started] if follow_ups else []
+    if not gated or any(stages.open_cells(state, protocol)):
+        return []
+    outcome = stages.protocol_stage(state, protocol)
+    return [text for after in follow_ups for name, text in after.readings.items() if name == outcome]
+
+
+def related_failures(state: State, cells: list[CellRecord], most: int | None = None) -> list[CellRecord]:
+    """The failures of other protocols that are kin to these cells, or that their protocols name under `after`."""
+    found: dict[str, CellRecord] = {}
+    for protocol in dict.fromkeys(cell.protocol for cell in cells):
+        for after in state.plan(protocol).after:
+            found.update((other.path, other) for other in state.cells(after.protocol) if other.failure)
+    alike = {(cell.protocol, cell.profile.kin_keys, cell.profile.rows, cell.profile.other_rows): cell for cell in cells}
+    for cell in alike.values():
+        found.update((other.path, other) for other in islice(kinship.kin(state, cell, kinship.FAILURES), most))
+    return sorted(found.values(), key=lambda failure: failure.ended or 0)
+
+
+def cell_status(state: State, cell: CellRecord) -> CellStatus:
+    plan, stage = state.plan(cell.protocol), state.stage(cell)
+    phase = plan.phase[cell.phase]
+    judgement = judge(plan, phase, phase.cell[cell.name], cell.steps, cell.crash)
+    judged = stage in ("passed", "failed", "invalid", "done")
+    metrics = {
+        f"{step}.{name}": MetricView(value=reading.value, low=reading.low, high=reading.high, reason=reading.reason)
+        for step, output in (usable_outputs(plan, cell).items() if cell.ended else ())
+        for name, reading in output.metrics.items()
+    }
+
+    def check_view(found: Finding) -> CheckView:
+        check = found.check
+        return CheckView(
+            role=found.role,
+            metric=check.metric,
+            comparison=check.comparison,
+            bar=check.bar,
+            wording=check.wording,
+            outcome=found.outcome if judged else "pending",
+            value=found.value if judged else None,
+            reading=metrics.get(f"{check.step}.{check.name}"),
+        )
+
+    crash = [f"{cell.crash.step} crashed: {cell.crash.message}"] if cell.crash and not cell.note else []
+    seen = reuse(state, cell) if phase.gate else None
+    return CellStatus(
+        path=cell.path,
+        state=stage,
+        labels=labels(state, cell),
+        metrics=metrics,
+        checks=[check_view(found) for found in judgement.findings],
+        grounds=[*crash, *filter(None, [cell.note]), *judgement.grounds] if judged else [],
+        note=cell.note,
+        failure=cell.failure,
+        reused=ReuseView(share=seen.share, entry=seen.entry) if seen else None,
+        entry=cell.ended,
+        logs=logs_of(cell),
+    )
+
+
+def logs_of(cell: CellRecord) -> dict[str, str]:
+    """The hash of each step's log, if it printed anything."""
+    logs = {step: output.log for step, output in cell.steps.items()}
+    if cell.crash:
+        logs[cell.crash.step] = cell.crash.log
+    return {step: log for step, log in logs.items() if log}

@@ -1,0 +1,1 @@
+"""From the file that an author writes (a draft) to the pinned form that is hashed and run (a plan)."""

@@ -1,0 +1,221 @@
+"""Makes a plan from a draft, refusing whatever can be known to be wrong before anything runs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from instruments import Files, Handle, InputError, Instrument, Outputs, Role, Table
+from instruments.errors import suggest
+from lab.registration import advice, catalogue, graph
+from lab.registration.binding import Binder, Yield
+from lab.registration.source import Place, Source
+from lab.schema import references
+from lab.schema.draft import AnyOf, Draft, DraftPhase
+from lab.schema.plan import Cell, Phase, Pin, Plan, Step, separator
+from lab.schema.terms import Check, Preamble, Scalar
+from lab.store.outputs import metric_columns
+
+
+@contextmanager
+def blaming(source: Source, place: Place) -> Iterator[None]:
+    """Gives an instrument's complaint the line that it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise source.error((*place, error.option or ""), error.message, error.fix) from None
+
+
+def examine(_use: str, instrument: Instrument, protocol_folder: Path) -> list[str]:
+    """Raises what is wrong with a step, and returns the doubts about it."""
+    instrument.check(protocol_folder)
+    return instrument.advice()
+
+
+@dataclass
+class Compiler:
+    source: Source
+    draft: Draft
+    pins: Mapping[str, Pin]
+    handles: Mapping[str, Handle]
+    examine: Callable[[str, Instrument, Path], list[str]] = examine
+    advice: list[str] = field(default_factory=list)
+    _phases: dict[str, Phase] = field(default_factory=dict)
+    declared: dict[tuple[str, str], dict[str, Yield]] = field(default_factory=lambda: defaultdict(dict))
+    _instruments: dict[str, type[Instrument]] = field(default_factory=dict)
+
+    def plan(self) -> Plan:
+        draft = self.draft
+        if draft.kind == "confirmatory" and not any(phase.gate for phase in draft.phases.values()):
+            fix = "Add a `gate` to a phase, or write `kind: exploratory`."
+            raise self.source.error(("phases",), "a confirmatory protocol needs a gate.", fix)
+        if draft.kind == "confirmatory" and not draft.hypothesis:
+            raise self.source.error((), "`hypothesis` is missing.", "Add `hypothesis`: what the gate will test.")
+        for name, readable in graph.in_order(self.source, draft).items():
+            self._phases[name] = self._phase(name, {other: self._phases[other] for other in readable})
+        plan = Plan(
+            **{name: getattr(draft, name) for name in Preamble.model_fields},
+            inputs=dict(self.pins),
+            instruments={name: catalogue.source_pin(kind) for name, kind in self._instruments.items()},
+            phases=tuple(self._phases.values()),
+        )
+        self.advice = list(dict.fromkeys([*self.advice, *advice.on_plan(plan)]))
+        return plan
+
+    @cached_property
+    def _separators(self) -> dict[str, str]:
+        return {name: separator(pin) for name, pin in self.pins.items()}
+
+    def _phase(self, name: str, readable: dict[str, Phase]) -> Phase:
+        written = self.draft.phases[name]
+        cells = graph.cells_of(self.source, self.draft, name, self._phases)
+        self._refuse_ambiguous_names(name, written)
+        if written.gate and written.gate.cells != "all" and written.gate.cells > len(cells):
+            place = ("phases", name, "gate", "cells")
+            raise self.source.error(place, f"the phase has only {len(cells)} cells.", "Lower `cells`.")
+        return Phase(
+            name=name,
+            needs=graph.needs_of(self.draft, written),
+            needs_any=isinstance(written.needs, AnyOf),
+            on_failure_of=written.on_failure_of,
+            planned=written.planned,
+            gate=written.gate,
+            surprises=written.surprises,
+            cells=tuple(self._cell(name, cell, variables, readable) for cell, variables in cells.items()),
+        )
+
+    def _refuse_ambiguous_names(self, name: str, written: DraftPhase) -> None:
+        if "seed" in self.pins:
+            raise self.source.error(("inputs", "seed"), "`$seed` is the protocol's seed.", "Rename the input.")
+        if not all(type(seed) is int for seed in written.for_each.get("seed", ())):
+            raise self.source.error(("phases", name, "for_each", "seed"), "a seed is a whole number.", "Correct it.")
+        separators = self._separators
+        clashes: list[tuple[str, ...]] = [
+            *[(name,)] * (separators.get(name) == "/"),
+            *(
+                (name, "for_each", variable)
+                for variable in written.for_each
+                if variable in (*separators, *written.steps)
+            ),
+            *((name, "steps", step) for step in written.steps if separators.get(step) == "."),
+        ]
+        if clashes:
+            message = f"`${clashes[0][-1]}` could mean two things here."
+            raise self.source.error(("phases", *clashes[0]), message, "Give one of them another name.")
+
+    def _cell(self, phase: str, name: str, variables: dict[str, Scalar], readable: dict[str, Phase]) -> Cell:
+        written = self.draft.phases[phase]
+        seed = variables.get("seed", self.draft.seed)
+        here = (phase, name, variables, seed)
+        binder = Binder(self.handles, self._separators, readable, lambda *cell: self.declared[cell], *here)
+        steps, outputs = [], {}
+        for step_name, step in written.steps.items():
+            place = ("phases", phase, "steps", step_name)
+            with blaming(self.source, place):
+                use = self._fill(step.use, variables)
+                kind = self._instruments[use] = catalogue.find(use)
+                roles = roles_of(kind)
+                options = {option: references.SEED for option, role in roles.items() if role == Role.SEED}
+                for option, value in (step.model_extra or {}).items():
+                    with blaming(self.source, (*place, option)):
+                        options[option] = references.map_texts(value, lambda text: self._fill(text, variables))
+                instrument = self.source.validate(kind, binder.bind(options), place)
+                doubts = self.examine(use, instrument, self.source.folder)
+                outputs[step_name] = declared = instrument.outputs()
+            self.advice += [f"{phase}.{step_name}: {doubt}" for doubt in doubts]
+            self.declared[phase, name][step_name] = _yield_of(declared, instrument)
+            steps.append(
+                Step(
+                    name=step_name,
+                    use=use,
+                    options=_spelt_out(instrument, options),
+                    roles=roles,
+                    same_as={metric: spec.same_as for metric, spec in declared.metrics.items() if spec.same_as},
+                    max_resumes=kind.max_resumes,
+                )
+            )
+        self._refuse_unknown_metrics(phase, outputs)
+        if written.gate:
+            self.advice += advice.on_gate(phase, written.gate, outputs)
+        return Cell(name=name, variables=variables, steps=tuple(steps))
+
+    def _fill(self, text: str, variables: dict[str, Scalar]) -> Any:
+        """Fills in a `for_each` variable. `$seed` stays, so that the advisor can tell a seed from a method."""
+        if references.is_reference(text):
+            head, rest = references.split_head(text)
+            if head not in variables or head == "seed" or (rest.startswith("/") and head in self._phases):
+                return text
+            value = variables[head]
+            if not rest:
+                return value
+            if isinstance(value, str) and references.is_reference(value):
+                return value + rest
+        for match in references.HEAD.finditer(text):
+            if not text.startswith("$$") and match[1] in (*variables, *self.pins, "seed"):
+                raise InputError(
+                    f"`{match[0]}` is not filled in inside the text `{text}`.",
+                    f"Make it a whole value, as in `[--option, {match[0]}]`.",
+                )
+        return text
+
+    def _refuse_unknown_metrics(self, phase: str, outputs: dict[str, Outputs]) -> None:
+        written = self.draft.phases[phase]
+        groups: dict[tuple[str, ...], tuple[Check, ...]] = {("surprises",): written.surprises}
+        if written.gate:
+            groups |= {("gate", "checks"): written.gate.checks, ("gate", "guards"): written.gate.guards}
+        known = [
+            f"{step}.{metric}{end}"
+            for step, declared in outputs.items()
+            for metric, spec in declared.metrics.items()
+            for end in (("", ".low", ".high") if spec.interval else ("",))
+        ]
+        for group, checks in groups.items():
+            for index, check in enumerate(checks):
+                if check.metric not in known:
+                    fix = suggest(check.metric, known) if known else "No step of this phase declares a metric; add one."
+                    place: Place = ("phases", phase, *group, index, "metric")
+                    raise self.source.error(place, f"no step of this phase yields `{check.metric}`.", fix)
+
+
+def roles_of(kind: type[Instrument]) -> dict[str, str]:
+    fields = kind.model_fields.items()
+    return {f.alias or name: mark.value for name, f in fields for mark in f.metadata if isinstance(mark, Role)}
+
+
+def _yield_of(declared: Outputs, maker: Instrument) -> Yield:
+    columns = [column for name, spec in declared.metrics.items() for column in metric_columns(name, spec.interval)]
+    return {
+        **({"metrics": Table(columns=tuple(columns))} if columns else {}),
+        **{name: Table(keys=spec.keys, columns=spec.columns) for name, spec in declared.tables.items()},
+        **{name: Files(path=None, maker=maker) for name in declared.files},
+    }
+
+
+def _spelt_out(value: Any, written: Any) -> Any:
+    """A validated option, with its defaults, in the form that binds to the same option again."""
+    if written == references.SEED:
+        return written
+    match value:
+        case Handle():
+            return value.ref
+        case BaseModel():
+            fields = type(value).model_fields.items()
+            return _spelt_out({f.alias or name: getattr(value, name) for name, f in fields}, written)
+        case Mapping():
+            given = written if isinstance(written, dict) else {}
+            return {key: _spelt_out(item, given.get(key)) for key, item in value.items()}
+        case list() | tuple():
+            items = written if isinstance(written, list) and len(written) == len(value) else [None] * len(value)
+            return [_spelt_out(item, given) for item, given in zip(value, items, strict=True)]
+        case Enum():
+            return _spelt_out(value.value, written)
+        case str():
+            return references.escape(value)
+    return to_jsonable_python(value)

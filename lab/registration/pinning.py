@@ -1,0 +1,165 @@
+"""Pins a draft's inputs. Data and code are copied first, so that what is hashed, checked and stored is one thing."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from instruments import Data, Files, Handle, InputError, Model, Table
+from instruments.data import is_tabular, select_rows, survey
+from instruments.data.identity import hash_bytes
+from instruments.errors import suggest
+from instruments.models.locate import locate
+from lab.registration.model_pins import pin_model
+from lab.schema.draft import Input
+from lab.schema.plan import CodePin, DataPin, ModelPin, Pin, ResultPin, RowSet
+
+MAX_FILES = 200_000
+MAX_CODE_BYTES = 20 << 30
+_NEVER_CODE = ("__pycache__", "node_modules")
+
+
+def handle_of(pin: ModelPin | DataPin | CodePin, path: Path) -> Handle:
+    if isinstance(pin, ModelPin):
+        return Model(path=path, name=pin.name, sha256=pin.sha256, revision=pin.revision)
+    if isinstance(pin, DataPin):
+        return Data(path=path, first_row=pin.first_row, training=pin.training, columns=pin.columns)
+    return Files(path=path)
+
+
+def files_under(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
+    """Hidden files are left out, since they are where secrets and version control live."""
+    for folder, folders, names in os.walk(root, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and not skip(Path(folder, name)))
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+
+
+def describe(root: Path, hasher: Callable[[Path], str]) -> dict[str, Any]:
+    """The fields of the `Snapshot` of a file or folder."""
+    paths = {p.relative_to(root).as_posix(): p for p in files_under(root)} if root.is_dir() else {root.name: root}
+    return {
+        "name": root.name,
+        "folder": root.is_dir(),
+        "files": {name: hasher(path) for name, path in paths.items()},
+        "executable": tuple(name for name, path in paths.items() if path.stat().st_mode & 0o100),
+    }
+
+
+@dataclass
+class Pinner:
+    base: Path  # Paths are relative to this.
+    stage: Path
+    own_folders: tuple[Path, ...]  # The lab's, which a code folder may happen to contain.
+    find_result: Callable[[str], tuple[ResultPin, Table]]
+    files: dict[str, Path] = field(default_factory=dict)  # To store, by hash.
+    row_lists: dict[str, bytes] = field(default_factory=dict)  # Likewise.
+    model_folders: dict[str, Path] = field(default_factory=dict)
+    advice: list[str] = field(default_factory=list)
+
+    def pin(self, name: str, given: Input) -> tuple[Pin, Handle]:
+        if given.result:
+            return self.find_result(given.result)
+        if given.model:
+            located = locate(given.model, self.base, given.revision)
+            model = pin_model(located)
+            if not located.revision:
+                self.model_folders[model.sha256] = located.path
+            return model, handle_of(model, located.path)
+        source = self._find(given.data or given.code or "")
+        copy = self.stage / name / source.name
+        copy.parent.mkdir()
+        try:
+            pin = self._data(given, source, copy) if given.data else self._code(source, copy)
+        except InputError as error:
+            raise InputError(error.message.replace(str(copy), given.data or given.code or ""), error.fix) from None
+        except (PermissionError, FileNotFoundError) as error:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}.", "Mend or remove it.") from None
+        return pin, handle_of(pin, copy)
+
+    def _find(self, location: str) -> Path:
+        if location.startswith("hf://"):
+            from instruments.models.hub_paths import download
+
+            return download(location)
+        path = Path(os.path.normpath(self.base / Path(location).expanduser()))
+        if not (path.is_file() or path.is_dir()):
+            siblings = sorted(p.name for p in path.parent.iterdir()) if path.parent.is_dir() else []
+            fix = f"Paths are relative to the protocol's file. {suggest(path.name, siblings) if siblings else ''}"
+            if "\\" in path.name:
+                fix = "Separate folders with `/`, not a backslash."
+            raise InputError(f"There is no file or folder at {path}.", fix.strip())
+        return path
+
+    def _data(self, given: Input, source: Path, copy: Path) -> DataPin:
+        if given.rows:
+            select_rows(source, *given.rows, copy)
+        else:
+            self._copy(source, copy, most_bytes=None)
+        found = survey(copy)
+        if repeats := len(found.hashes) - len(set(found.hashes)):
+            self.advice.append(
+                f"{repeats:,} of the {len(found.hashes):,} rows of {copy.name} repeat another. Unless they are "
+                "separate observations, remove them: they make intervals too narrow."
+            )
+        return DataPin(
+            **describe(copy, self._hash),
+            rows=self._row_set(found.hashes),
+            first_row=given.rows[0] if given.rows else 0,
+            training=given.training,
+            columns=found.columns,
+        )
+
+    def _code(self, source: Path, copy: Path) -> CodePin:
+        self._copy(source, copy, MAX_CODE_BYTES)
+        # Rows handed over as code are rows all the same.
+        tables = filter(is_tabular, files_under(copy) if copy.is_dir() else [copy])
+        hashes = [row for table in tables for row in _rows_if_any(table)]
+        return CodePin(**describe(copy, self._hash), rows=self._row_set(hashes) if hashes else None)
+
+    def _copy(self, source: Path, copy: Path, most_bytes: int | None) -> None:
+        if source.is_file():
+            shutil.copy(source, copy)
+            return
+        paths, size = [], 0
+        for path in files_under(source, self._is_left_out):
+            paths.append(path)
+            size += path.stat().st_size
+            if not path.is_file():
+                raise InputError(f"{path} is not an ordinary file.", "Move it out of the folder.")
+            if len(paths) > MAX_FILES or (most_bytes and size > most_bytes):
+                limits = f"{MAX_FILES:,} files, or {MAX_CODE_BYTES >> 30} GiB of code"
+                raise InputError(f"{source} is over the limit of {limits}.", "Name only what the experiment needs.")
+        if not paths:
+            raise InputError(f"The folder {source} is empty.", "Put the files in it, or correct the path.")
+        for path in paths:
+            target = copy / path.relative_to(source)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, target)
+
+    def _is_left_out(self, folder: Path) -> bool:
+        own = (*self.own_folders, self.stage)
+        if folder.name in _NEVER_CODE or folder.resolve() in own or (folder / "pyvenv.cfg").exists():
+            return True
+        if folder.is_symlink() and any(map(folder.samefile, folder.parents)):
+            raise InputError(f"{folder} is a link to a folder that holds it, so it has no end.", "Remove the link.")
+        return False
+
+    def _hash(self, path: Path) -> str:
+        self.files[sha256 := hash_bytes(path)] = path
+        return sha256
+
+    def _row_set(self, hashes: list[str]) -> RowSet:
+        distinct = sorted(set(hashes))
+        listing = ("\n".join(distinct) + "\n").encode()
+        self.row_lists[sha256 := hashlib.sha256(listing).hexdigest()] = listing
+        return RowSet(sha256=sha256, count=len(distinct))
+
+
+def _rows_if_any(table: Path) -> list[str]:
+    try:
+        return survey(table).hashes
+    except InputError:  # Code may carry any file, such as a deliberately broken fixture.
+        return []

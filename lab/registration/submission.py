@@ -1,0 +1,125 @@
+"""A protocol on its way to the ledger: pinned, compiled, and ready to be proposed."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from instruments import Handle, InputError, Table
+from instruments.errors import suggest
+from lab.advisor import stages
+from lab.advisor.records import OPEN
+from lab.advisor.state import State
+from lab.registration.binding import Yield
+from lab.registration.compiler import Compiler, blaming, examine
+from lab.registration.overlap_cache import OverlapCache
+from lab.registration.overlaps import Overlaps
+from lab.registration.pinning import Pinner
+from lab.registration.source import Source
+from lab.registration.upload_policy import UploadPolicy
+from lab.schema import events
+from lab.schema.draft import Draft
+from lab.schema.plan import Pin, Plan, ResultPin
+from lab.schema.value import digest
+from lab.store.journal import Journal
+from lab.store.outputs import result_table, table_path
+from lab.store.paths import LabPaths
+from ledger import Blobs
+
+
+@dataclass
+class Submission:
+    plan: Plan
+    advice: list[str]
+    handles: dict[str, Handle]
+    pinner: Pinner
+    paths: LabPaths
+    overlap_cache: OverlapCache
+    declared: dict[tuple[str, str], dict[str, Yield]]  # By phase and cell, what each step says that it will yield.
+    _overlaps: dict[str, Overlaps] = field(default_factory=dict)
+    _stored: bool = False
+
+    def proposal(self, state: State) -> events.Registered:
+        """Quick when called again, as under the ledger's lock: only newer data is then compared."""
+        own, blobs = self.pinner.row_lists, Blobs(self.paths.blobs)
+        overlaps = {}
+        for rows, listing in own.items():
+            if rows not in self._overlaps:
+                self._overlaps[rows] = Overlaps(rows, listing)
+            earlier = state.listed(f"overlaps {rows}") or self.overlap_cache.suspects(listing, state.listed("row sets"))
+            overlaps[rows] = self._overlaps[rows].compare(
+                (*own, *earlier), lambda other: own.get(other) or blobs.read(other)
+            )
+        return events.Registered(plan=self.plan, hash=digest(self.plan.as_json()), overlaps=overlaps)
+
+    def store_row_lists(self) -> None:
+        """A refusal is replayed too, and needs these."""
+        for listing in self.pinner.row_lists.values():
+            Blobs(self.paths.blobs).put_bytes(listing)
+
+    def store(self) -> None:
+        if self._stored:
+            return
+        for path in self.pinner.files.values():
+            Blobs(self.paths.blobs).put_file(path)
+        for sha256, folder in self.pinner.model_folders.items():
+            link = self.paths.model_link(sha256)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(dir=link.parent) as scratch:
+                Path(scratch, "link").symlink_to(folder)
+                Path(scratch, "link").replace(link)
+        self._stored = True
+
+
+@contextmanager
+def submitted(file: Path, paths: LabPaths, journal: Journal) -> Iterator[Submission]:
+    source = Source.read(file)
+    draft = source.parse(Draft)
+    if draft.budget.dollars and not paths.settings().prices:
+        fix = "Under [prices] in lab.toml, give dollars per hour, as in `cpu = 0.05`."
+        raise source.error(("budget", "dollars"), "this lab has no prices to count dollars by.", fix)
+
+    def find_result(text: str) -> tuple[ResultPin, Table]:
+        return journal.read(lambda state: _pin_result(state, Blobs(paths.blobs), text))
+
+    with TemporaryDirectory(prefix="lab-") as stage, ExitStack() as stack:
+        pinner = Pinner(source.folder, Path(stage).resolve(), (paths.ledger, paths.runs, paths.served), find_result)
+        policy = UploadPolicy.if_so(paths, pinner, stack)
+        pins: dict[str, Pin] = {}
+        handles: dict[str, Handle] = {}
+        for name, given in draft.inputs.items():
+            with blaming(source, ("inputs", name)):
+                pins[name], handles[name] = (policy or pinner).pin(name, given)
+        compiler = Compiler(source, draft, pins, handles, policy.examine if policy else examine)
+        plan = compiler.plan()
+        yield Submission(
+            plan,
+            [*pinner.advice, *compiler.advice],
+            handles,
+            pinner,
+            paths,
+            OverlapCache(paths, journal.ledger),
+            compiler.declared,
+        )
+
+
+def _pin_result(state: State, blobs: Blobs, text: str) -> tuple[ResultPin, Table]:
+    protocol, _, rest = text.partition("/")
+    if not (parts := table_path(rest)):
+        raise InputError(f"`{text}` does not name a table.", "Write it as ID/phase/step.table.")
+    phase, step, table = parts
+    if not state.has(protocol):
+        raise InputError(f"No protocol `{protocol}` is registered.", suggest(protocol, state.listed("protocols")))
+    if phase in state.plan(protocol).phase and stages.phase_stage(state, protocol, phase) in (*OPEN, "halted"):
+        raise InputError(
+            f"{protocol}/{phase} has not ended, so it cannot be pinned.", f"Run it first: `lab run {protocol}`."
+        )
+    cells, found = result_table(state, blobs, protocol, phase, step, table)
+    hashes = {
+        cell.name: stored.sha256
+        if (stored := cell.steps[step].tables.get(table))
+        else digest(cell.steps[step].as_json())
+        for cell in cells
+    }
+    return ResultPin(protocol=protocol, phase=phase, step=step, table=table, cells=hashes), found

@@ -1,0 +1,79 @@
+"""What each step of a draft reads, known before anything runs."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from instruments import Column, Handle, Role, Table
+from lab.registration.binding import Binder
+from lab.registration.submission import Submission
+from lab.schema import references
+from lab.schema.plan import Cell, Phase, Step
+from lab.schema.references import InputReference
+
+StepPath = tuple[str, str, str]  # Phase, cell and step.
+
+
+def map_handles(value: Any, change: Callable[[Handle], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: map_handles(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_handles(item, change) for item in value]
+    return change(value) if isinstance(value, Handle) else value
+
+
+@dataclass
+class StepNode:
+    step: Step
+    options: dict[str, Any]  # Bound to what earlier steps declare.
+    handles: list[Handle] = field(default_factory=list)
+    inputs: set[str] = field(default_factory=set)  # Those that it reads itself,
+    feeders: set[StepPath] = field(default_factory=set)  # and likewise the steps.
+    all_inputs: set[str] = field(default_factory=set)  # With those that reach it through other steps.
+    seeded: bool = False  # A seed changes what it measures, not only how that is resampled.
+
+    @property
+    def is_statistic(self) -> bool:
+        return self.step.use != "command" and bool(self.handles) and len(self.tables) == len(self.handles)
+
+    @property
+    def tables(self) -> list[Table]:
+        read = (handle.table if isinstance(handle, Column) else handle for handle in self.handles)
+        return [handle for handle in read if isinstance(handle, Table)]
+
+
+def dataflow(draft: Submission) -> dict[StepPath, StepNode]:
+    plan, nodes = draft.plan, dict[StepPath, StepNode]()
+    for phase, cell in plan.cells():
+        here = (phase.name, cell.name, cell.variables, plan.seed_of(cell))
+        binder = Binder(draft.handles, plan.separators, plan.phase, lambda *at: draft.declared[at], *here)
+        for step in cell.steps:
+            node = nodes[phase.name, cell.name, step.name] = StepNode(step, binder.bind(step.options))
+            map_handles(node.options, node.handles.append)
+            for reference in (references.parse(handle.ref, plan.separators) for handle in node.handles):
+                if isinstance(reference, InputReference):
+                    node.inputs.add(reference.name)
+                else:
+                    cells = cells_read(plan.phase, reference.phase, cell)
+                    node.feeders.update((reference.phase or phase.name, one.name, reference.step) for one in cells)
+            takes_seed = references.SEED in references.references_in(step.options) or Role.SEED in step.roles.values()
+            node.seeded = (takes_seed and not node.is_statistic) or any(nodes[at].seeded for at in node.feeders)
+            node.all_inputs = node.inputs.union(*(nodes[at].all_inputs for at in node.feeders))
+    return nodes
+
+
+def cells_read(phases: Mapping[str, Phase], phase: str, reader: Cell) -> list[Cell]:
+    """The cells behind a reference to `phase`, which is empty for the reader's own."""
+    return [one for one in phases[phase].cells if one.agrees_with(reader.variables)] if phase else [reader]
+
+
+def upstream(
+    nodes: Mapping[StepPath, StepNode], start: set[StepPath], through: Callable[[StepPath], bool] = lambda _: True
+) -> Iterator[StepPath]:
+    """These steps and those that feed them, as far as `through` holds."""
+    waiting, met = list(start), set(start)
+    while waiting:
+        if through(at := waiting.pop()):
+            yield at
+            waiting += nodes[at].feeders - met
+            met |= nodes[at].feeders

@@ -1,0 +1,42 @@
+"""The workers and scratch space of a rehearsal, and its limit on time."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lab.execution.pool import Pool
+from lab.execution.tasks import Task
+from lab.execution.updates import Watcher
+
+
+class OutOfTime(Exception):
+    pass
+
+
+@dataclass
+class TimedPool:
+    pool: Pool
+    folder: Path
+    watcher: Watcher
+    minutes: float
+    _deadline: float = 0
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log"
+
+    def start_the_clock(self) -> None:
+        self._deadline = time.monotonic() + 60 * self.minutes
+
+    def carry_out(self, tasks: Mapping[int, Task], show: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
+        """`show` is told what share of the tasks is done."""
+
+        def tick(done: float) -> None:
+            if time.monotonic() > self._deadline:
+                raise OutOfTime
+            show(done / max(len(tasks), 1))
+
+        tick(0)
+        return self.pool.carry_out(tasks, self.log, tick)

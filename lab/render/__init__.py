@@ -1,0 +1,1 @@
+"""The answers of queries, for a terminal or a browser."""

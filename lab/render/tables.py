@@ -1,0 +1,44 @@
+"""A table of results, for a terminal, a spreadsheet or a program."""
+
+import json
+import math
+from typing import Any, TextIO
+
+import pandas as pd
+
+from instruments import data
+from lab.render.page import Page
+
+ROWS_SHOWN = 40
+
+
+def draw(page: Page, frame: pd.DataFrame) -> None:
+    page.verbatim(frame.to_string(index=False, max_rows=ROWS_SHOWN, max_colwidth=40))
+    if len(frame) > ROWS_SHOWN:
+        page.say(f"{len(frame):,} rows. `--format csv` gives them all.", style="dim")
+
+
+def write_csv(frame: pd.DataFrame, stream: TextIO) -> None:
+    data.write_csv(frame, stream, for_spreadsheet=True)
+
+
+def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """With every digit of each number, which pandas' own JSON does not keep. What is not finite is null."""
+    return [{str(name): _plain(value) for name, value in row.items()} for row in frame.to_dict("records")]
+
+
+def write_json(frame: pd.DataFrame, stream: TextIO) -> None:
+    stream.write(json.dumps(records(frame)) + "\n")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, str | int) or value is None:
+        return value
+    if isinstance(value, dict):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if hasattr(value, "tolist") or isinstance(value, list):
+        listed = value if isinstance(value, list) else value.tolist()
+        return [_plain(item) for item in listed] if isinstance(listed, list) else _plain(listed)
+    return None if pd.isna(value) else str(value)

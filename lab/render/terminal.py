@@ -1,0 +1,211 @@
+"""Status, of the lab, a protocol or a claim, for a terminal."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from lab.advisor.records import Review
+from lab.queries.claims import ClaimStatus
+from lab.queries.front_page import FrontPage
+from lab.queries.numbers import count, number, with_interval
+from lab.queries.status import CellStatus, CheckView, MetricView, PhaseStatus, ProtocolStatus
+from lab.render.page import Page
+
+BRIEF_CELLS = 6
+_STYLES = {"passed": "green", "shipped": "green", "failed": "red", "invalid": "red", "cancelled": "dim"}
+_STYLES |= dict.fromkeys(("halted", "interrupted", "blocked"), "yellow")
+_MARKS = {"held": "ok", "missed": "MISS", "unusable": "VOID", "pending": "bar"}
+
+
+def status(page: Page, view: FrontPage | ProtocolStatus | ClaimStatus) -> None:
+    if isinstance(view, FrontPage):
+        front_page(page, view)
+    elif isinstance(view, ProtocolStatus):
+        protocol(page, view)
+    else:
+        claim(page, view)
+
+
+def front_page(page: Page, view: FrontPage) -> None:
+    page.heading("NEEDS A PERSON" if view.attention else "Nothing needs a person.")
+    for item in view.attention:
+        page.say(f"{item.id} ({item.state}): {item.why}", 2, "yellow")
+        _next(page, item.next, 4)
+    for seq in view.recoveries:
+        page.say(f"Some entries were lost, and entry {seq} records it: see `lab verify`.", style="yellow")
+    if view.unreported:
+        more = view.totals["unreported"] - len(view.unreported)
+        page.gap()
+        page.say(f"Verdicts that no claim reports: {', '.join(view.unreported)}{f' and {more:,} more' * bool(more)}")
+    for one in view.protocols:
+        protocol(page, one, brief=True)
+    for claim_view in view.claims:
+        claim(page, claim_view, brief=True)
+    page.gap()
+    totals = ", ".join(count(view.totals[f"{noun}s"], noun) for noun in ("protocol", "claim", "refusal"))
+    page.say(f"{totals}, {count(view.entries, 'entry')}; head {view.head[:12]}.", style="dim")
+    if len(view.protocols) < view.totals["protocols"] or len(view.claims) < view.totals["claims"]:
+        page.say("These are the latest. `lab status --all` shows every one.", style="dim")
+    for fingerprint, name in view.reviewers.items():
+        page.say(f"Reviewer: {name} {fingerprint}", style="dim")
+    _next(page, view.next, 0)
+
+
+def protocol(page: Page, view: ProtocolStatus, brief: bool = False) -> None:
+    page.gap()
+    page.say(
+        f"{view.id}: {view.state.upper()}  (entry {view.entry}, {view.hash[:12]})", style=f"bold {_style(view.state)}"
+    )
+    protocol_body(page, view, brief)
+
+
+def protocol_body(page: Page, view: ProtocolStatus, brief: bool) -> None:
+    page.say(view.title, 2, hang=0)
+    if view.hypothesis and not brief:
+        page.say(f"Hypothesis: {view.hypothesis}", 2)
+    for after in view.after:
+        page.say(f"After {after.protocol}, as {after.relation}: {after.reason}", 2)
+        if after.relation == "amendment":
+            page.say(f"`lab diff {after.protocol} {view.id}` shows the change.", 4)
+    for name, phase in view.phases.items():
+        _phase(page, name, phase, brief)
+    for ruling in view.rulings:
+        page.say(f"Ruling: {ruling}", 2)
+    for reading in view.readings:
+        page.say(f"Reading, fixed in advance: {reading}", 2)
+    _failures(page, view.related_failures)
+    if view.more_related_failures:
+        page.say(f"There are more: `lab status {view.id}`.", 4)
+    _reviews(page, view.reviews)
+    for place, attempt in enumerate(view.attempts, 1):
+        if attempt.cause:
+            page.say(f"Attempt {place} (entry {attempt.entry}) was stopped: {attempt.cause}", 2)
+    if view.attempts and not brief:
+        minutes = f" of {number(view.budget.minutes)}" if view.budget.minutes else ""
+        dollars = f" of ${view.budget.dollars:.2f}" if view.budget.dollars else ""
+        cost = f", ${view.spent.dollars:.2f}{dollars}" if dollars or view.spent.dollars else ""
+        page.say(f"Spent: {view.spent.seconds / 60:.1f}{minutes} minutes{cost}.", 2)
+    _next(page, view.next, 2)
+
+
+def _phase(page: Page, name: str, view: PhaseStatus, brief: bool) -> None:
+    cells = view.cells
+    if view.planned:
+        note = cells["main"].note
+        page.say(f"{name}: {f'{view.state}, {note}' if note else 'planned'}. {view.planned}", 2, _style(view.state))
+    elif view.state == "cancelled" and len(notes := {cell.note for cell in cells.values()}) == 1:
+        page.say(f"{name}: cancelled, {notes.pop()}", 2, "dim")
+    elif [*cells] == ["main"]:
+        _cell(page, name, cells["main"], 2, brief)
+    else:
+        tally = ", ".join(f"{n} {state}" for state, n in Counter(cell.state for cell in cells.values()).items())
+        needed = f"; {view.passes_needed} must pass" if view.passes_needed else ""
+        page.say(f"{name}: {view.state}{f' ({tally}{needed})' * (len(cells) > 1)}", 2, _style(view.state))
+        shown = [*cells.items()]
+        if brief:
+            telling = (item for item in shown if item[1].checks or item[1].grounds)
+            shown = sorted(telling, key=lambda item: not item[1].grounds)[:BRIEF_CELLS]
+        for cell_name, cell in shown:
+            _cell(page, cell_name, cell, 4, brief)
+        if 0 < len(shown) < len(cells):
+            page.say(f"and {count(len(cells) - len(shown), 'more cell')}", 4, "dim")
+
+
+def _cell(page: Page, name: str, view: CellStatus, indent: int, brief: bool) -> None:
+    seen = f" ({view.reused.share:.0%}, since entry {view.reused.entry})" if view.reused else ""
+    labels = ", ".join(label + seen * (label == "reused-data") for label in view.labels)
+    state = view.note if view.note.startswith(view.state) else ", ".join(filter(None, (view.state, view.note)))
+    page.say(f"{name}: {state}  [{labels}]", indent, _style(view.state), hang=4)
+    checks = [check for check in view.checks if check.role != "surprise" or check.fired or not brief]
+    if view.state not in ("cancelled", "withdrawn") or view.failure:
+        _checks(page, checks, indent + 2)
+    for ground in view.grounds:
+        if ": " in ground and ground != view.note:  # A plain miss shows in its row.
+            page.say(ground, indent + 2, "red")
+    if view.logs and view.state == "invalid":
+        page.say(f"Its output: `lab show {view.path.partition('/')[0]} --logs`", indent + 2)
+    checked = {check.quantity for check in checks}
+    for metric, reading in () if brief and checks else view.metrics.items():
+        if metric not in checked:
+            why = f" ({reading.reason})" if reading.reason and not brief else ""
+            page.say(f"{metric} = {_reading(reading)}{why}", indent + 2 + 5 * bool(checks), "dim" if checks else "")
+
+
+def _checks(page: Page, checks: list[CheckView], indent: int) -> None:
+    values = [_reading(check.reading, check.bar) for check in checks]
+    metric_width = max((len(check.quantity) for check in checks), default=0)
+    value_width = max(map(len, values), default=0)
+    for check, value in zip(checks, values, strict=True):
+        mark = _MARKS[check.outcome] if check.role != "surprise" else "HALT" if check.fired else ""
+        prefix = {"check": "", "guard": "guard: ", "surprise": "surprise if "}[check.role]
+        end = f"{check.end} end " if check.end else ""
+        row = f"{mark:4} {check.quantity:{metric_width}}  {value:{value_width}}  {prefix}{end}{check.wording}"
+        page.say(row, indent, "red" if mark.isupper() else "", hang=5)
+
+
+def _reading(reading: MetricView | None, bar: float | None = None) -> str:
+    if not reading or reading.value is None:
+        return "invalid" if reading else "-"
+    return with_interval(reading.value, reading.low, reading.high, bar)
+
+
+def _failures(page: Page, failures: list[CellStatus]) -> None:
+    if failures:
+        page.say("Related failures:", 2, "bold")
+    for failure in failures:
+        _cell(page, failure.path, failure, 4, brief=True)
+
+
+def _reviews(page: Page, reviews: Iterable[Review]) -> None:
+    for review in reviews:
+        who = f"by {review.reviewer}" if review.reviewer else "self-reviewed"
+        page.say(f"Review (entry {review.entry}, {who}): {review.decision.replace('_', ' ')}. {review.reason}", 2)
+
+
+def claim(page: Page, view: ClaimStatus, brief: bool = False) -> None:
+    page.gap()
+    labels = f"  [{', '.join(view.labels)}]" if view.labels else ""
+    page.say(f"Claim {view.id}: {view.state.upper()}  (entry {view.entry}){labels}", style=f"bold {_style(view.state)}")
+    page.say(view.title, 2, hang=0)
+    for line in filter(None, (view.note, view.narrows and f"It narrows {view.narrows}.")):
+        page.say(line, 2)
+    if brief and view.note:
+        return
+    for statement in view.statements:
+        page.say(f"{statement.status.upper()}: {statement.text}", 2)
+        for cell in statement.cells:
+            _cell(page, cell.path, cell, 4, brief=True)
+        if statement.reused and statement.status == "confirmed":
+            page.say(f"Not confirmed, as their data had been seen: {', '.join(statement.reused)}", 4, "yellow")
+        for reading in statement.readings:
+            page.say(f"Reading, fixed in advance: {reading}", 4)
+    _failures(page, view.related_failures)
+    for heading, paths in (
+        ("Kin that were registered and have not run", view.never_run),
+        ("Earlier runs on its code or rows", view.earlier_runs),
+        ("Kin that lost before an arbiter", view.lost_arbitration),
+        ("Other failures in this lab", view.other_failures),
+    ):
+        if paths:
+            page.say(f"{heading}: {', '.join(paths)}", 2)
+    if view.evidence:
+        page.say("Evidence:", 2, "bold")
+    for cell in view.evidence:
+        _cell(page, cell.path, cell, 4, brief=True)
+    for search in view.prior_work:
+        found = "; ".join(search.found) or "nothing"
+        page.say(f"Self-reported search of {search.where} for '{search.query}' ({search.vocabulary}): {found}", 2)
+    for name, text in view.challenges.items():
+        page.say(f"Open challenge `{name}`: {text}", 2, "yellow")
+    if view.waived:
+        page.say(f"Waived: {', '.join(view.waived)}", 2)
+    _reviews(page, view.reviews)
+    _next(page, view.next, 2)
+
+
+def _next(page: Page, steps: list[str], indent: int) -> None:
+    for place, step in enumerate(steps):
+        page.say(step if place else f"Next: {step}", indent + 6 * bool(place), "cyan", hang=0 if place else 6)
+
+
+def _style(state: str) -> str:
+    return _STYLES.get(state, "")

@@ -1,0 +1,1 @@
+"""Files to start from: templates, a drafted claim, and the guide for agents."""

@@ -1,0 +1,1 @@
+"""What is written, hashed and stored: drafts, plans, claims, events and errors. No I/O."""

@@ -1,0 +1,214 @@
+"""What a ledger entry says. A proposal is an event that the advisor has not accepted yet."""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from lab.schema.claim import Claim
+from lab.schema.plan import Plan, Snapshot
+from lab.schema.value import Value
+
+
+class Event(Value):
+    kind: ClassVar[str]
+
+
+class Overlap(Value):
+    """So many rows of a set lie in exactly these registered sets."""
+
+    sets: tuple[str, ...]
+    rows: int
+
+
+class Registered(Event):
+    kind = "registered"
+    plan: Plan
+    hash: str
+    overlaps: dict[str, tuple[Overlap, ...]]
+
+    @property
+    def protocol(self) -> str:
+        return self.plan.id
+
+
+class StoredMetric(Value):
+    """A metric as it is stored: see `instruments.Metric`."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    reason: str | None = None
+    wider: tuple[tuple[float, float], ...] = ()
+
+
+class StoredTable(Value):
+    sha256: str
+    rows: int
+    keys: tuple[str, ...]
+    columns: tuple[str, ...]
+
+
+class Output(Value):
+    metrics: dict[str, StoredMetric] = {}
+    tables: dict[str, StoredTable] = {}
+    files: dict[str, Snapshot] = {}
+    log: str | None = None
+
+
+class Spent(Value):
+    seconds: float = 0
+    dollars: float = 0
+
+
+class ProtocolEvent(Event):
+    protocol: str
+
+
+class RunStarted(ProtocolEvent):
+    kind = "run_started"
+    found: dict[str, str]  # The hash, as it is now, of each `model NAME` and `instrument NAME`.
+    environment: str  # A stored file.
+
+
+class RunEvent(ProtocolEvent):
+    spent: Spent  # By all of the protocol's attempts so far.
+
+
+class CellEvent(RunEvent):
+    phase: str
+    cell: str
+
+    @property
+    def path(self) -> str:
+        return f"{self.protocol}/{self.phase}/{self.cell}"
+
+
+class CellStarted(CellEvent):
+    kind = "cell_started"
+
+
+class ShardFinished(CellEvent):
+    kind = "shard_finished"
+    step: str
+    shard: int
+    output: Output
+
+
+class StepFinished(CellEvent):
+    kind = "step_finished"
+    step: str
+    output: Output
+
+
+class Crash(Value):
+    step: str
+    message: str
+    log: str | None
+
+
+class CellFinished(CellEvent):
+    kind = "cell_finished"
+    crash: Crash | None = None
+    # The advisor fills these in.
+    verdict: Literal["passed", "failed", "invalid", "done"] | None = None
+    surprises: tuple[int, ...] = ()
+
+
+class RunEnded(RunEvent):
+    kind = "run_ended"
+    outcome: Literal["finished", "interrupted", "over_budget"]
+    cause: str = ""
+    log: str | None = None
+
+
+class Withdrawn(ProtocolEvent):
+    kind = "withdrawn"
+    reason: str
+
+
+class SignedEvent(Event):
+    """A reviewer signs everything else in it. Whoever appends or replays it checks the signature."""
+
+    serial: int  # How many such events about the same subject came before, so that a signature serves once.
+    signer: str | None = None
+    signature: str | None = None
+
+
+class Enrolled(SignedEvent):
+    kind = "reviewer_enrolled"
+    name: str
+    key: str
+
+
+Decision = Literal["admit", "release", "follow_up", "clear_rows", "waive", "reject"]
+
+
+class Reviewed(SignedEvent):
+    kind = "reviewed"
+    subject: str
+    subject_hash: str
+    decision: Decision
+    reason: str
+    challenges: tuple[str, ...] = ()
+
+
+class Claimed(Event):
+    kind = "claimed"
+    claim: Claim
+    hash: str
+
+
+class Retracted(Event):
+    kind = "claim_retracted"
+    claim: str
+    reason: str
+
+
+class Witnessed(Event):
+    """Somebody outside saw the ledger as far as an entry. Whoever appends or replays it checks the proof."""
+
+    kind = "witnessed"
+    seq: int
+    hash: str
+    method: Literal["git", "rfc3161"]
+    witness: str  # Its address, without credentials.
+    proof: str | None = None  # A stored file.
+    certificate: str | None = None  # A stored file: what the proof was checked against.
+
+
+class Refusal(Event):
+    kind = "refused"
+    rule: str
+    message: str
+    fix: str
+    entry: int | None
+    proposed: str  # The proposal's kind.
+    proposal: dict[str, Any] = Field(repr=False)
+
+    def original(self) -> Event:
+        return KINDS[self.proposed].model_validate(self.proposal)
+
+
+KINDS: dict[str, type[Event]] = {
+    event.kind: event
+    for event in (
+        *(Registered, RunStarted, CellStarted, ShardFinished, StepFinished, CellFinished, RunEnded, Withdrawn),
+        *(Enrolled, Reviewed, Claimed, Retracted, Witnessed, Refusal),
+    )
+}
+
+
+def subject_of(event: Event) -> str | None:
+    """The id of the protocol or claim that it is about."""
+    match event:
+        case Registered() | ProtocolEvent():
+            return event.protocol
+        case Reviewed():
+            return event.subject
+        case Claimed():
+            return event.claim.id
+        case Retracted():
+            return event.claim
+        case Refusal():
+            return subject_of(event.original())
+    return None

@@ -1,0 +1,134 @@
+"""A protocol as it is hashed and run: defaults filled in, inputs pinned, cells spelt out."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from lab.schema.terms import Check, Gate, Preamble, Scalar
+from lab.schema.value import Value, digest
+
+
+class ModelPin(Value):
+    kind: Literal["model"] = "model"
+    name: str
+    revision: str | None  # None for a folder.
+    files: dict[str, str]
+    weights: str  # Of the tensors alone, so that a model is the same one however it is saved.
+
+    @property
+    def sha256(self) -> str:
+        return digest(self.files)
+
+
+class RowSet(Value):
+    sha256: str  # Of a stored file that lists the rows' hashes.
+    count: int  # Of distinct rows.
+
+
+class Snapshot(Value):
+    """Stored files by relative name. `name` is a folder that holds them, or else the only one of them."""
+
+    name: str
+    folder: bool
+    files: dict[str, str]
+    executable: tuple[str, ...] = ()
+
+
+class CodePin(Snapshot):
+    kind: Literal["code"] = "code"
+    rows: RowSet | None  # Of any tables among the files.
+
+
+class DataPin(Snapshot):
+    kind: Literal["data"] = "data"
+    rows: RowSet
+    first_row: int
+    training: bool
+    columns: tuple[str, ...] | None
+
+
+class ResultPin(Value):
+    kind: Literal["result"] = "result"
+    protocol: str
+    phase: str
+    step: str
+    table: str
+    cells: dict[str, str]  # Each cell's table, by hash.
+
+
+Pin = Annotated[ModelPin | DataPin | CodePin | ResultPin, Field(discriminator="kind")]
+
+
+def separator(pin: Pin) -> str:
+    """What leads from an input's name to a part of it, in a reference."""
+    return "." if isinstance(pin, DataPin | ResultPin) else "/" if isinstance(pin, CodePin) and pin.folder else ""
+
+
+class Step(Value):
+    name: str
+    use: str
+    options: dict[str, Any]  # Variables are filled in. Other references, and `$seed`, stay as written.
+    roles: dict[str, str]
+    same_as: dict[str, str]
+    max_resumes: int | None
+
+
+class Cell(Value):
+    name: str
+    variables: dict[str, Scalar]
+    steps: tuple[Step, ...]
+
+    def step(self, name: str) -> Step:
+        return next(step for step in self.steps if step.name == name)
+
+    def agrees_with(self, variables: dict[str, Scalar]) -> bool:
+        return all(variables.get(name, value) == value for name, value in self.variables.items())
+
+
+class Phase(Value):
+    name: str
+    needs: tuple[str, ...]
+    needs_any: bool
+    on_failure_of: str | None
+    planned: str | None
+    gate: Gate | None
+    surprises: tuple[Check, ...]
+    cells: tuple[Cell, ...]
+
+    @cached_property
+    def cell(self) -> dict[str, Cell]:
+        return {cell.name: cell for cell in self.cells}
+
+    @property
+    def passes_needed(self) -> int:
+        return self.gate.cells if self.gate and self.gate.cells != "all" else len(self.cells)
+
+
+class Plan(Preamble):
+    inputs: dict[str, Pin]
+    instruments: dict[str, str]  # The SHA-256 of each one's source.
+    phases: tuple[Phase, ...]  # Each comes after those that it needs.
+
+    @cached_property
+    def phase(self) -> dict[str, Phase]:
+        return {phase.name: phase for phase in self.phases}
+
+    @cached_property
+    def separators(self) -> dict[str, str]:
+        return {name: separator(pin) for name, pin in self.inputs.items()}
+
+    def cells(self) -> Iterator[tuple[Phase, Cell]]:
+        return ((phase, cell) for phase in self.phases for cell in phase.cells)
+
+    def seed_of(self, cell: Cell) -> Scalar:
+        return cell.variables.get("seed", self.seed)
+
+    def needs_of(self, phase: Phase) -> list[tuple[str, str]]:
+        """Each as (protocol, phase)."""
+        return [(need.rpartition("/")[0] or self.id, need.rpartition("/")[2]) for need in phase.needs]
+
+    def row_sets(self) -> dict[str, int]:
+        pins = (pin for pin in self.inputs.values() if isinstance(pin, DataPin | CodePin))
+        return {pin.rows.sha256: pin.rows.count for pin in pins if pin.rows}

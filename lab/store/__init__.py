@@ -1,0 +1,1 @@
+"""A lab on disk: its paths, settings, journal and stored outputs."""

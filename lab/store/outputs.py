@@ -1,0 +1,102 @@
+"""Stored outputs and snapshots, as the handles that instruments read."""
+
+import math
+import shutil
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from instruments import InputError, Part, Table
+from instruments.errors import suggest
+from lab.advisor.judging import usable_outputs
+from lab.advisor.records import CellRecord
+from lab.advisor.state import State
+from lab.schema import references
+from lab.schema.events import Output
+from lab.schema.plan import Cell, Snapshot
+from lab.schema.terms import Scalar
+from ledger import Blobs
+
+
+def table_names(output: Output) -> list[str]:
+    return list(dict.fromkeys([*output.tables, *["metrics"] * bool(output.metrics)]))
+
+
+def table_of(output: Output, name: str, blobs: Blobs) -> Table:
+    if stored := output.tables.get(name):
+        return Table(parts=(Part(blobs.check(stored.sha256)),), keys=stored.keys, columns=stored.columns)
+    row = {
+        column: math.nan if value is None else value
+        for metric, reading in output.metrics.items()
+        for column, value in zip(metric_columns(metric, True), (reading.value, reading.low, reading.high), strict=True)
+    }
+    return Table(parts=(Part(None, row),), columns=tuple(row))
+
+
+def table_path(text: str) -> tuple[str, str, str] | None:
+    """`phase.step.table` or `phase/step.table`, in its parts."""
+    match text.replace("/", ".", 1).split("."):
+        case [phase, step, table]:
+            return phase, step, table
+    return None
+
+
+def result_table(
+    state: State, blobs: Blobs, protocol: str, phase: str, step: str, table: str, only: Collection[str] = ()
+) -> tuple[list[CellRecord], Table]:
+    """A step's table stacked over the ended cells that have it, or over `only` those."""
+    phases = state.plan(protocol).phase
+    if phase not in phases:
+        raise InputError(f"{protocol} has no phase `{phase}`.", suggest(phase, phases))
+    planned = phases[phase].cell
+    for name in only:
+        if name not in planned:
+            raise InputError(f"{protocol}/{phase} has no cell `{name}`.", suggest(name, planned))
+    steps = [one.name for one in phases[phase].cells[0].steps]
+    if step not in steps:
+        raise InputError(f"{protocol}/{phase} has no step `{step}`.", suggest(step, steps))
+    records = (state.cell(f"{protocol}/{phase}/{name}") for name in planned if not only or name in only)
+    cells = [cell for cell in records if cell.ended and step in cell.steps]
+    if not cells:
+        raise InputError(f"{protocol}/{phase} has no result of `{step}`.", f"`lab status {protocol}` shows why.")
+    for cell in cells:
+        if table not in (names := table_names(cell.steps[step])):
+            raise InputError(f"`{step}` of {cell.path} has no table `{table}`.", suggest(table, names))
+    outputs = ((planned[cell.name], usable_outputs(state.plan(protocol), cell)[step]) for cell in cells)
+    return cells, stack([(cell, table_of(output, table, blobs)) for cell, output in outputs])
+
+
+def unpack(snapshot: Snapshot, blobs: Blobs, folder: Path) -> Path:
+    """Writes a checked copy under `folder`, with the name that it had."""
+    root = folder / snapshot.name
+    (root if snapshot.folder else folder).mkdir(parents=True, exist_ok=True)
+    for name, sha256 in snapshot.files.items():
+        target = root / name if snapshot.folder else root
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(blobs.check(sha256), target)
+        target.chmod(0o755 if name in snapshot.executable else 0o644)
+    return root
+
+
+def stack(tables: Sequence[tuple[Cell, Table]]) -> Table:
+    """The cells' tables as one, with their variables as columns. Those that tell the cells apart are keys."""
+    first_cell, first = tables[0]
+    names = tuple(sorted(first_cell.variables))
+    if not first.ready and (clash := set(names) & set(first.columns or ())):
+        raise InputError(f"`{clash.pop()}` is both a variable and a column of the table.", "Rename the variable.")
+    parts = tuple(
+        Part(part.path, {**{name: _constant(cell.variables[name]) for name in names}, **part.constants})
+        for cell, table in tables
+        for part in table.parts
+    )
+    varying = (name for name in names if len({cell.variables[name] for cell, _ in tables}) > 1)
+    columns = first.columns and tuple(dict.fromkeys((*names, *first.columns)))
+    return Table(parts=parts, keys=tuple(dict.fromkeys((*varying, *first.keys))), columns=columns)
+
+
+def metric_columns(name: str, interval: bool) -> tuple[str, ...]:
+    """A metric's columns in its step's `metrics` table."""
+    return (name, f"{name}_low", f"{name}_high") if interval else (name,)
+
+
+def _constant(value: Scalar) -> Scalar:
+    return references.cell_word(value) if value is None or isinstance(value, str) else value

@@ -1,0 +1,3 @@
+from lab.explorer import Explorer
+
+__all__ = ["Explorer"]

@@ -1,0 +1,1 @@
+"""Shows the ledger to a git repository or a timestamp authority, and checks what they saw."""
