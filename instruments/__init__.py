@@ -4,8 +4,10 @@ from instruments.base import Context, Instrument, Role
 from instruments.errors import InputError, InstrumentError, Interruption
 from instruments.handles import Column, Data, Files, Handle, Model, Part, Table
 from instruments.outputs import Metric, MetricSpec, Outputs, Result, TableSpec
+from instruments.traits import Challenge, Traits
 
 __all__ = [
+    "Challenge",
     "Column",
     "Context",
     "Data",
@@ -24,4 +26,5 @@ __all__ = [
     "Role",
     "Table",
     "TableSpec",
+    "Traits",
 ]

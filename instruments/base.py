@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict
 
 from instruments.outputs import Outputs, Result
+from instruments.traits import Traits
 
 
 class Role(StrEnum):
@@ -47,10 +48,13 @@ class Instrument(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
-    # Pinned at registration: the package that defines the class, and these modules or packages.
+    # Pinned at registration. Raise it whenever the same options and inputs would give another result. Not inherited.
+    behaviour_version: ClassVar[int | None] = None
+    # With no version, its source is pinned instead: the package that defines the class, and these modules or packages.
     also_pinned: ClassVar[tuple[str, ...]] = ()
     # How often an interrupted step may start again. None suits a step that gives the same answer every time.
     max_resumes: ClassVar[int | None] = None
+    traits: ClassVar[Traits] = Traits()
 
     @abstractmethod
     def outputs(self) -> Outputs: ...

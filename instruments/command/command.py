@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, ClassVar
+from typing import Any
 
 from instruments import Context, InstrumentError, Interruption, MetricSpec, Outputs, Result, TableSpec
 from instruments.command import checks, collect
@@ -18,6 +18,7 @@ from instruments.command.options import (
     CommandOptions,
 )
 from instruments.command.workspace import Workspace, remove
+from instruments.traits import Traits
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
@@ -25,8 +26,9 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 class Command(CommandOptions):
     """Runs any program, without a shell, in a fresh folder, and reads the metrics and tables that it writes."""
 
-    also_pinned: ClassVar[tuple[str, ...]] = ("instruments.data",)
-    max_resumes: ClassVar[int | None] = 2
+    behaviour_version = 1
+    traits = Traits(runs_code=True)
+    max_resumes = 2
 
     def outputs(self) -> Outputs:
         return Outputs(

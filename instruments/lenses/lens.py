@@ -18,6 +18,7 @@ from instruments.lenses.train_translators import TrainTranslators
 from instruments.lenses.translators import check_translators, load_translators
 from instruments.models.config import read_shape
 from instruments.models.tokens import Tokens
+from instruments.traits import Challenge, Traits
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -25,9 +26,25 @@ if TYPE_CHECKING:
     from instruments.lenses.sweep_options import RulerMaker
     from instruments.models.network import Network
 
+_REVERSAL = (
+    "Set the finding from {step} beside another flavor's with `compare`, which tells a reversal from an erasure."
+)
+_OTHER_FLAVOR = "Run another flavor than {step} on the same model."
+_CHALLENGES = (
+    Challenge(name="floors", fix="Run `onset` over {step}, to show that it beats the floors."),
+    Challenge(
+        name="controls", fix="Run `onset` over {step} with a `control`, which should collapse.", over=("control",)
+    ),
+    Challenge(name="robustness", fix=_REVERSAL, over=("step", "variant"), if_effect=True),
+    Challenge(name="robustness", fix=_OTHER_FLAVOR, over=("variant",), needs_answer=False, if_effect=False),
+)
+
 
 class Lens(Sweep):
     """Reads the model's prediction from every start layer, and finds how deep each token is decided."""
+
+    behaviour_version = 1
+    traits = Traits(variant="flavor", raises=_CHALLENGES)
 
     flavor: Literal["mean", "zero", "self", "logit", "tuned"] = "mean"
     """What happens from the start layer up. mean, zero: attention's update is replaced by its calibration mean or by

@@ -24,6 +24,7 @@ from instruments.stats.resampling import (
     cluster_weights,
     too_small,
 )
+from instruments.traits import Traits
 
 if TYPE_CHECKING:
     from instruments.stats.resampling import Floats
@@ -40,7 +41,8 @@ class Totals:
 class Onset(Estimator):
     """Finds the layer from which a lens tells more than readouts that know nothing of the text."""
 
-    also_pinned = ("instruments.stats",)
+    behaviour_version = 1
+    traits = Traits(answers=("floors", "controls"))
 
     readings: Table
     """The `readings` of a lens or patch step that has `calibration`."""

@@ -28,8 +28,6 @@ POSITION = ("document", "position")
 
 
 class ModelStep(Instrument):
-    also_pinned = ("instruments.models", "instruments.data")
-
     model: Model
     """A causal language model with safetensors weights."""
     max_tokens: Annotated[int, Role.SIZE, Field(ge=2)] = 128
@@ -59,7 +57,7 @@ class ModelStep(Instrument):
         if family not in TESTED:
             doubts.append(
                 f"{family} is not a tested family. It is checked when it loads, and a refusal then ends the cell: "
-                "try it first with `lab rehearse`."
+                "rehearse it first."
             )
         if self.dtype in ("bfloat16", "float16"):
             doubts.append(f"In {self.dtype} near ties fall differently, and may depend on the batch and the device.")

@@ -25,6 +25,7 @@ from instruments.stats.resampling import (
     resamples_needed,
     too_small,
 )
+from instruments.traits import Challenge
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +37,9 @@ FLAG = MetricSpec(least=0, most=1)
 SAMPLE = {"rows": COUNT, "excluded": COUNT, "clusters": COUNT}
 ESTIMATES = TableSpec(keys=("term",), columns=("term", "estimate", "low", "high", "scale"))
 
+CONFOUNDS = Challenge(
+    name="confounds", fix="Run `confounds` over the table behind the contrast of {cell}.", over=("data",)
+)
 MIN_EFFECTIVE_CLUSTERS = 3  # Clusters of unequal weight count as fewer.
 
 

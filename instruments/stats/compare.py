@@ -13,6 +13,7 @@ from instruments.handles import Table
 from instruments.outputs import Metric, MetricSpec, Outputs, Result
 from instruments.stats.base import FLAG, Statistic
 from instruments.stats.options import Levels, Unusable, Where, free_keys, require_columns
+from instruments.traits import Traits
 
 OUTCOMES = ("agreement", "attenuation", "erasure", "reversal")
 FIGURES = ("estimate", "low", "high")
@@ -32,6 +33,9 @@ class Finding(NamedTuple):
 
 class Compare(Statistic):
     """What a second method makes of a finding: agreement, attenuation, erasure or reversal."""
+
+    behaviour_version = 1
+    traits = Traits(answers=("robustness",))
 
     first: Table
     """The finding: a statistic's `estimates` table, or any table with the columns estimate, low and high."""

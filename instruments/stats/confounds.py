@@ -15,6 +15,7 @@ from instruments.stats.base import SAMPLE, Bootstrapped, counts
 from instruments.stats.conditions import TwoConditions
 from instruments.stats.options import Names, Unusable, require_columns
 from instruments.stats.rank_correlation import spearman_metric
+from instruments.traits import Traits
 
 if TYPE_CHECKING:
     from instruments.stats.rows import Codes, Floats
@@ -32,6 +33,9 @@ class Sample(NamedTuple):
 class Confounds(TwoConditions, Bootstrapped):
     """For each covariate of a paired contrast: how it differs between the conditions, and whether the contrast
     follows that difference."""
+
+    behaviour_version = 1
+    traits = Traits(answers=("confounds",))
 
     covariates: Annotated[Names, Field(min_length=1, max_length=100)]
     """Numeric columns. Each yields the metrics NAME_imbalance, NAME_smd and NAME_rho."""

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from instruments.base import Context
 from instruments.errors import InputError
 from instruments.outputs import Metric, MetricSpec, Outputs, Result, TableSpec
-from instruments.stats.base import COUNT, ESTIMATES, SAMPLE, counts, estimates_table
+from instruments.stats.base import CONFOUNDS, COUNT, ESTIMATES, SAMPLE, counts, estimates_table
 from instruments.stats.conditions import TwoConditions
 from instruments.stats.options import Names, cluster_columns, free_keys
+from instruments.traits import Traits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,6 +29,9 @@ class Sample(NamedTuple):
 
 class Contrast(TwoConditions):
     """The mean difference between two conditions, paired or not, with a t interval by cluster."""
+
+    behaviour_version = 1
+    traits = Traits(effect=True, raises=(CONFOUNDS,))
 
     paired: bool = True
     """False compares two independent samples, by Welch's interval."""

@@ -12,6 +12,7 @@ from instruments.stats.base import COUNT, ESTIMATES, SAMPLE, counts, estimates_t
 from instruments.stats.options import Names, Unusable, cluster_columns, free_keys, require_columns
 from instruments.stats.regression import Regression, Sample
 from instruments.stats.resampling import replicate
+from instruments.traits import Traits
 
 if TYPE_CHECKING:
     from instruments.stats.rows import Floats
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 class Logistic(Regression):
     """Odds ratios from a logistic regression, with a cluster bootstrap interval."""
+
+    behaviour_version = 1
+    traits = Traits(effect=True)
 
     per_sd: bool = False
     """Gives odds ratios per standard deviation of each numeric term. Categories and 0/1 columns stay per step."""

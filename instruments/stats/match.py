@@ -34,6 +34,8 @@ class Sample(NamedTuple):
 class Match(Statistic):
     """Pairs rows of two conditions that are close on a covariate, and reports the balance achieved."""
 
+    behaviour_version = 1
+
     table: Table
     """The rows to choose from."""
     between: str

@@ -23,6 +23,8 @@ class Sample(NamedTuple):
 class Mean(Estimator):
     """The mean of a column over its rows, with a t interval by cluster."""
 
+    behaviour_version = 1
+
     x: Column
     """The column."""
     cluster: Names = ()
@@ -65,6 +67,8 @@ class Mean(Estimator):
 
 class Proportion(Mean):
     """The share of rows in which a column is true or 1, with an exact interval by cluster."""
+
+    behaviour_version = 1
 
     estimate_spec: ClassVar[MetricSpec] = MetricSpec(interval=True, least=0, most=1)
 

@@ -10,11 +10,12 @@ from pydantic import Field
 from instruments.base import Context, Role
 from instruments.errors import InputError
 from instruments.outputs import Metric, MetricSpec, Outputs, Result
-from instruments.stats.base import COUNT, ESTIMATES, FLAG, SAMPLE, counts, estimates_table
+from instruments.stats.base import CONFOUNDS, COUNT, ESTIMATES, FLAG, SAMPLE, counts, estimates_table
 from instruments.stats.formula import Formula
 from instruments.stats.options import Names, Unusable, require_columns
 from instruments.stats.regression import Regression, Sample
 from instruments.stats.resampling import DEFAULT_RESAMPLES, MAX_RESAMPLES, MIN_CLUSTERS, replicate
+from instruments.traits import Traits
 
 if TYPE_CHECKING:
     from instruments.stats.reml import Fits, Groups
@@ -28,6 +29,9 @@ CALIBRATION = ("p_value", "null_rejection_rate")
 class MixedModel(Regression):
     """One coefficient of a linear model with a random intercept, fitted by REML, with a cluster bootstrap interval
     and a parametric null calibration."""
+
+    behaviour_version = 1
+    traits = Traits(effect=True, raises=(CONFOUNDS,))
 
     group: Annotated[Names, Field(min_length=1)]
     """The column whose values each get a random intercept, and are resampled whole. With 5 to 19 groups the interval

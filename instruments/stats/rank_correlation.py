@@ -26,6 +26,8 @@ class Sample(NamedTuple):
 class RankCorrelation(Bootstrapped):
     """Spearman's rank correlation of two columns, with midranks and a cluster bootstrap interval."""
 
+    behaviour_version = 1
+
     x: Column
     """One column."""
     y: Column
