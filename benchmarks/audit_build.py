@@ -16,10 +16,10 @@ from typing import Any
 
 from benchmarks.ledger_build import append_in_bulk
 from lab import Lab, Refused
-from lab.advisor import stages
+from lab.advisor import RULES_VERSION, stages
 from lab.advisor.decide import decide
 from lab.advisor.evolve import evolve
-from lab.advisor.rules.frozen import pins_of
+from lab.advisor.pins import pins_of
 from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.claim import Claim
@@ -56,7 +56,7 @@ class Grower:
         self.lab, self.rows, self.state, self.chance = lab, rows, State(), random.Random(0)
         for entry in lab.journal.ledger.entries():
             if event := event_of(entry):
-                self.state.apply(evolve(self.state, event, entry.seq).records)
+                self.state.apply(evolve(self.state, event, entry.seq, RULES_VERSION).records)
         self.seq = entry.seq + 1
         self.output = self.state.cell("one/test/main").steps["score"]
         self.environment = self.state.progress("one").attempts[0].environment
@@ -67,13 +67,13 @@ class Grower:
                 return
             for proposal in map(as_stored, self._protocol(number)):
                 try:
-                    event = decide(self.state, proposal, self.seq)
+                    event = decide(self.state, proposal, self.seq, RULES_VERSION)
                 except Refused as refused:
                     grounds = {"message": refused.message, "fix": refused.fix, "entry": refused.entry}
                     event = events.Refusal(
                         rule=refused.code, proposed=proposal.kind, proposal=proposal.as_json(), **grounds
                     )
-                changes = evolve(self.state, event, self.seq)
+                changes = evolve(self.state, event, self.seq, RULES_VERSION)
                 self.state.apply(changes.records)
                 self.seq += 1
                 yield event.kind, body_of(event, changes), "benchmark"

@@ -1,4 +1,4 @@
-"""An entry and its stored bytes, in format 1. No I/O."""
+"""An entry and its stored bytes. No I/O."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ import rfc8785
 
 from ledger.errors import LedgerError, Unavailable, bad_entry
 
-FORMAT = 1
+FORMAT = 2  # Formats differ only in what bodies hold, which is for the caller to upgrade.
 NAMESPACE = "prereg-lab-entry"
 CREATED, KEY_ROTATED, RECOVERED = OWN_KINDS = ("created", "key_rotated", "recovered")
 MAX_BYTES = 64 << 20
@@ -29,6 +29,7 @@ class Entry:
     kind: str
     body: dict[str, Any]
     prev: str | None = None
+    format: int = FORMAT
 
 
 def canonical(value: Any) -> bytes:
@@ -65,7 +66,7 @@ def decode(seq: int, data: bytes) -> Entry:
             )
         if wrong := [name for name, kind in _FIELDS.items() if type(fields[name]) is not kind]:
             raise TypeError(f"wrong type of {wrong[0]}")
-        if fields.pop("format") != FORMAT or datetime.fromisoformat(fields["time"]).tzinfo != UTC:
+        if fields["format"] < 1 or datetime.fromisoformat(fields["time"]).tzinfo != UTC:
             raise ValueError("unknown format or time zone")
         entry = Entry(hash=hashlib.sha256(data).hexdigest(), **fields)
     except (ValueError, TypeError, KeyError, RecursionError) as error:

@@ -1,4 +1,4 @@
-"""The git objects of format 1. No I/O.
+"""The git objects of a ledger. No I/O.
 
 Every tree and commit is a function of the entries and their signatures. A writer stores what this module computes,
 and a verifier computes it again and compares commit ids, so a commit can do nothing but add its own entry.

@@ -1,4 +1,4 @@
-"""The rules, as two pure functions: `decide(state, proposal)` and `evolve(state, event, seq)`.
+"""The rules, as two pure functions: `decide(state, proposal, seq, rules)` and `evolve(state, event, seq, rules)`.
 
 No module here touches a disk or a clock, so that anybody can replay a ledger to the same state. Invariants:
 
@@ -6,6 +6,8 @@ No module here touches a disk or a clock, so that anybody can replay a ledger to
 2. A cell that has ended never changes state again.
 3. `decide` returns an accepted event unchanged when it is proposed again from the same state.
 4. Names and prose never decide whether two cells are the same.
+5. An entry is judged under the version of the rules that it names, and only `decide` refuses.
+6. An instrument is known by the traits in its plan, never by its name.
 """
 
-RULES_VERSION = 2  # Version 1 differs in `disclose._settled_by` alone.
+RULES_VERSION = 3

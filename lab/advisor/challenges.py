@@ -1,15 +1,13 @@
-"""What the advisor asks of a claim before it ships."""
+"""What a claim must answer before it ships: the challenges that its instruments raise, and prior work."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 
+from instruments import Challenge, Traits
 from lab.advisor.citations import cited
 from lab.advisor.records import CellRecord, StepProfile
 from lab.advisor.state import State
 from lab.schema.claim import Claim
 
-NAMES = ("floors", "controls", "robustness", "confounds", "prior-work")
-_CONTRASTS = {"contrast", "mixed_model"}
-_SIGNED_FINDINGS = {*_CONTRASTS, "logistic"}
 _CITE = "List its phase under `evidence` and submit the claim again."
 
 
@@ -24,57 +22,42 @@ def raised(state: State, claim: Claim, cells: Sequence[Sequence[CellRecord]]) ->
     found: dict[str, str] = {}
     for statement, some in zip(claim.statements, cells, strict=True):
         for cell in some if statement.status != "failed" else ():
-            if cell.steps:
-                found = _of_cell(cell, evidence) | found
+            for name, fix in _of_cell(state, cell, evidence) if cell.steps else ():
+                found.setdefault(name, fix)
     if {search.vocabulary for search in claim.prior_work} != {"field", "project"}:
         found["prior-work"] = (
             "Search for prior work in the field's words and in the project's own. Record both under `prior_work`, as "
             "{query: TEXT, vocabulary: field, where: TEXT, found: [TEXT]}, and submit the claim again."
         )
-    return {name: found[name] for name in NAMES if name in found}
-
-
-def _of_cell(cell: CellRecord, evidence: Sequence[CellRecord]) -> dict[str, str]:
-    def answered(use: str | None, *wanted: Callable[[StepProfile], bool]) -> bool:
-        return any(
-            (use is None or use in _uses(other)) and all(any(map(test, other.profile.tools)) for test in wanted)
-            for other in evidence
-        )
-
-    found = {}
-    for lens in (tool for tool in cell.profile.tools if tool.use == "lens" and not tool.control):
-        name = f"the {lens.flavor} lens of {cell.path}"
-
-        def same(tool: StepProfile, lens: StepProfile = lens) -> bool:
-            return tool == lens
-
-        def controlled(tool: StepProfile, lens: StepProfile = lens) -> bool:
-            return tool == lens.replace(control=True)
-
-        def other_flavor(tool: StepProfile, lens: StepProfile = lens) -> bool:
-            return tool.use == "lens" and not tool.control and tool.models == lens.models and tool.flavor != lens.flavor
-
-        if not answered("onset", same):
-            found["floors"] = f"Run `onset` over {name}, to show that it beats the floors. {_CITE}"
-        if not answered("onset", controlled):
-            found["controls"] = f"Run `onset` over {name} with a `control`, which should collapse. {_CITE}"
-        if _uses(cell) & _SIGNED_FINDINGS:
-            if not answered("compare", same, other_flavor):
-                found["robustness"] = (
-                    f"Set the finding from {name} beside another flavor's with `compare`, which tells a reversal "
-                    f"from an erasure. {_CITE}"
-                )
-        elif not answered(None, other_flavor):
-            found["robustness"] = f"Run another flavor than {name} on the same model. {_CITE}"
-    if _uses(cell) & _CONTRASTS:
-        sources = [
-            tool for tool in cell.profile.tools if tool.part in cell.profile.sources and tool.use not in _CONTRASTS
-        ]
-        same_data = (other for other in evidence if not sources or set(sources) & set(other.profile.tools))
-        if not any("confounds" in _uses(other) for other in same_data):
-            found["confounds"] = f"Run `confounds` over the table behind the contrast of {cell.path}. {_CITE}"
     return found
 
 
-def _uses(cell: CellRecord) -> set[str]:
-    return {tool.use for tool in cell.profile.tools}
+def _of_cell(state: State, cell: CellRecord, evidence: Sequence[CellRecord]) -> Iterator[tuple[str, str]]:
+    has_effect = any(_traits(state, step).effect for step in cell.profile.steps)
+    for step in sorted(cell.profile.steps, key=lambda step: not step.models):  # The measurement before its analysis.
+        name = " ".join(filter(None, ("the", step.variant, step.use, "of", cell.path)))
+        for challenge in () if step.control else _traits(state, step).raises:
+            applies = challenge.if_effect in (None, has_effect)
+            if applies and not any(_answers(state, other.profile.steps, challenge, cell, step) for other in evidence):
+                yield challenge.name, f"{challenge.fix.replace('{step}', name).replace('{cell}', cell.path)} {_CITE}"
+
+
+def _answers(
+    state: State, offered: Sequence[StepProfile], challenge: Challenge, cell: CellRecord, step: StepProfile
+) -> bool:
+    if challenge.needs_answer and not any(challenge.name in _traits(state, one).answers for one in offered):
+        return False
+    held, alike = {one.identity for one in offered}, (step.use, False, step.models)
+    sources = (one for one in cell.profile.steps if one.part in cell.profile.sources)
+    data = {one.identity for one in sources if challenge not in _traits(state, one).raises}
+    holds = {
+        "step": step.identity in held,
+        "control": step.replace(control=True).identity in held,
+        "variant": any((one.use, one.control, one.models) == alike and one.variant != step.variant for one in offered),
+        "data": not data or not data.isdisjoint(held),
+    }
+    return all(holds[what] for what in challenge.over)
+
+
+def _traits(state: State, step: StepProfile) -> Traits:
+    return state.plan(step.protocol).traits[step.use]

@@ -1,6 +1,5 @@
 """Accepts a proposal, completing it where the advisor has the last word, or raises `Refused`."""
 
-from lab.advisor import RULES_VERSION
 from lab.advisor.evolve import admit
 from lab.advisor.judging import judge
 from lab.advisor.rules import (
@@ -19,7 +18,7 @@ from lab.advisor.state import State
 from lab.schema import events
 
 
-def decide(state: State, proposal: events.Event, seq: int, rules: int = RULES_VERSION) -> events.Event:
+def decide(state: State, proposal: events.Event, seq: int, rules: int) -> events.Event:
     """`seq` is the number that the entry would have, and `rules` the version that it would name."""
     match proposal:
         case events.Registered():

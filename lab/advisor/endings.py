@@ -1,6 +1,7 @@
 """Ends cells, and cancels whatever that puts out of reach."""
 
 from lab.advisor import kinship, stages
+from lab.advisor.judging import judge
 from lab.advisor.records import BAD, OPEN, CellRecord, Stage
 from lab.advisor.state import Changes
 from lab.schema.plan import Phase, Plan
@@ -9,7 +10,7 @@ from lab.schema.plan import Phase, Plan
 def close(changes: Changes, cell: CellRecord, stage: Stage, seq: int, note: str = "", blameless: bool = False) -> None:
     """`blameless` is for a cell that another gate cancels: that gate is the failure."""
     contest = cell.path in changes.progress(cell.protocol).contests
-    failure = cell.binding and bool(cell.started) and stage != "passed" and not (blameless or contest)
+    failure = cell.binding and cell.tried and stage != "passed" and not (blameless or contest)
     changes.put_cell(cell.replace(ended=seq, note=note, failure=failure))
     changes.set_stage(cell, stage)
     if failure:
@@ -30,6 +31,16 @@ def close_all(
         if (stage := changes.stage(cell)) in OPEN:
             close(changes, cell, rest if stage == "registered" else started, seq, note)
     settle(changes, protocol, seq)
+
+
+def excuse(changes: Changes, protocol: str) -> None:
+    """An upgrade has stopped its open cells. That is no failure, except of one that had already missed a check."""
+    plan = changes.plan(protocol)
+    for phase, planned in list(stages.open_cells(changes, protocol)):
+        cell = changes.cell(f"{protocol}/{phase.name}/{planned.name}")
+        findings = judge(plan, phase, planned, cell.steps, None).findings
+        if all(one.outcome == "held" for one in findings if one.role != "surprise" and one.check.step in cell.steps):
+            changes.put_cell(cell.replace(outdated=True))
 
 
 def settle(changes: Changes, protocol: str, seq: int) -> None:
@@ -53,14 +64,13 @@ def _settle_phase(changes: Changes, plan: Plan, phase: Phase, seq: int) -> None:
     current = list(progress.cells[phase.name].values())
     if "registered" not in current:
         return
-    doomed, note, blameless = [], "", True
+    doomed, note, blameless, outdated = [], "", True, False
     if dead := stages.dead_needs(changes, plan, phase):
         doomed = list(phase.cells)
         ends = (f"{stages.in_words(plan.id, [need])} ({_fate(changes, *need)})" for need in dead)
         note = f"needs {' or '.join(ends) if phase.needs_any else ' and '.join(ends)}"
-        blameless = any(
-            changes.cell(f"{p}/{name}/{cell}").failure for p, name in dead for cell in changes.plan(p).phase[name].cell
-        )
+        lost = [changes.cell(f"{p}/{name}/{cell}") for p, name in dead for cell in changes.plan(p).phase[name].cell]
+        blameless, outdated = any(cell.failure for cell in lost), any(cell.outdated for cell in lost)
     elif phase.gate and sum(map(current.count, ("passed", *OPEN))) < phase.passes_needed:
         # An arbiter hears both sides, whichever it hears first.
         doomed = [cell for cell in phase.cells if f"{plan.id}/{phase.name}/{cell.name}" not in progress.contests]
@@ -70,7 +80,8 @@ def _settle_phase(changes: Changes, plan: Plan, phase: Phase, seq: int) -> None:
         note = f"nothing to examine in {phase.on_failure_of}"
     for cell in doomed:
         if progress.cells[phase.name][cell.name] == "registered":
-            close(changes, changes.cell(f"{plan.id}/{phase.name}/{cell.name}"), "cancelled", seq, note, blameless)
+            record = changes.cell(f"{plan.id}/{phase.name}/{cell.name}").replace(outdated=outdated)
+            close(changes, record, "cancelled", seq, note, blameless)
 
 
 def _fate(changes: Changes, protocol: str, phase: str) -> str:

@@ -1,7 +1,7 @@
-"""What an accepted event changes."""
+"""What an accepted event changes. Nothing here refuses, so that a stored history always gives a state."""
 
-from lab.advisor import challenges, citations, kinship, lineage, stages
-from lab.advisor.endings import close, close_all, settle
+from lab.advisor import challenges, citations, kinship, lineage, pins, relations, stages
+from lab.advisor.endings import close, close_all, excuse, settle
 from lab.advisor.labels import is_witnessed, witnessed_to
 from lab.advisor.records import (
     Attempt,
@@ -15,19 +15,18 @@ from lab.advisor.records import (
     Sighting,
     Sightings,
 )
-from lab.advisor.rules import disclose
 from lab.advisor.state import Changes, State
 from lab.schema import events
 
 
-def evolve(state: State, event: events.Event, seq: int) -> Changes:
+def evolve(state: State, event: events.Event, seq: int, rules: int) -> Changes:
     """The state after entry `seq`, as edits on top of `state`, which stays as it is."""
     changes = admit(state, event, seq) if isinstance(event, events.Registered) else Changes(state)
     match event:
         case events.Registered():
-            _registered(changes, event)
+            _registered(changes, event, rules)
         case events.RunStarted():
-            attempt = Attempt(entry=seq, environment=event.environment)
+            attempt = Attempt(entry=seq, environment=event.environment, sources=event.sources)
             attempts = (*changes.progress(event.protocol).attempts, attempt)
             changes.update(event.protocol, attempts=attempts, witnessed=is_witnessed(state, event.protocol))
         case events.RunEvent():
@@ -35,6 +34,8 @@ def evolve(state: State, event: events.Event, seq: int) -> Changes:
             _in_a_run(changes, event, seq)
         case events.Withdrawn():
             changes.update(event.protocol, withdrawn=event.reason, awaiting=())
+            if pins.new_versions(state.plan(event.protocol), event.found):
+                excuse(changes, event.protocol)
             close_all(changes, event.protocol, seq, f"withdrawn: {event.reason}", started="withdrawn", rest="withdrawn")
         case events.Enrolled():
             changes.records["reviewers"] = Reviewers(names={**changes.reviewers(), event.key: event.name})
@@ -80,9 +81,9 @@ def admit(state: State, event: events.Registered, seq: int) -> Changes:
     return changes
 
 
-def _registered(changes: Changes, event: events.Registered) -> None:
+def _registered(changes: Changes, event: events.Registered, rules: int) -> None:
     plan = event.plan
-    standing = disclose.disclosed(changes, plan.id)
+    standing = relations.standing(changes, plan.id, rules)
     changes.update(
         plan.id,
         awaiting=tuple(dict.fromkeys(standing.awaiting)),

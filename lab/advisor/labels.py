@@ -7,6 +7,7 @@ from math import inf
 from lab.advisor import kinship
 from lab.advisor.records import NO_ROWS, CellRecord, Sighting
 from lab.advisor.state import State
+from lab.schema.fixes import action
 from lab.schema.plan import DataPin
 
 
@@ -22,6 +23,7 @@ def labels(state: State, cell: CellRecord) -> list[str]:
         "exploratory": plan.kind == "exploratory",
         "reused-data" if reuse(state, cell) else "prospective": bool(plan.phase[cell.phase].gate),
         "unwitnessed": not is_witnessed(state, cell.protocol),
+        "outdated": cell.outdated,
         "resumed": bool(cell.interruptions),
         "self-reviewed": is_self_reviewed(state, cell.protocol),
         **{str(after.relation): True for after in plan.after},
@@ -66,7 +68,11 @@ def way_to_prospective(state: State, cell: CellRecord) -> str:
     else:
         way = "It has only training rows, which then count as its data. To confirm it, add held-out rows as an input."
     if any(after.relation == "amendment" for after in plan.after):
-        way += f" If the crash gave nothing away, a reviewer may say so: `lab approve {cell.protocol} --clear-rows`."
+        way += (
+            " If the crash gave nothing away, a reviewer may say so: "
+            + action("approve", id=cell.protocol, clear_rows=True)
+            + "."
+        )
     return way
 
 
@@ -92,7 +98,7 @@ def reuse(state: State, cell: CellRecord) -> Reuse | None:
             return False
         if profile.models and sighting.models:
             return not set(profile.models).isdisjoint(sighting.models)
-        return profile.command or not profile.models
+        return profile.runs_code or not profile.models
 
     def first(keys: Iterable[str], also: Callable[[Sighting], bool] = lambda _: True) -> float:
         found = (next((s.entry for s in state.sightings(key).items if counts(s) and also(s)), inf) for key in keys)
@@ -103,7 +109,7 @@ def reuse(state: State, cell: CellRecord) -> Reuse | None:
         earlier_code = (file for protocol in amended for old in state.cells(protocol) for file in old.profile.files)
         same_code = first({*profile.files, *earlier_code}, lambda s: seed is None or not s.seeds or seed in s.seeds)
         any_code = first([NO_ROWS], lambda s: s.exploratory and bool(s.seeds) if seed is None else seed in s.seeds)
-        return min(same_code, any_code) if profile.command else same_code
+        return min(same_code, any_code) if profile.runs_code else same_code
 
     if profile.reads_result is not None:
         return Reuse(1, profile.reads_result)

@@ -26,23 +26,20 @@ class Lineage:
     parts: set[str] = field(default_factory=set)
     sources: set[str] = field(default_factory=set)
     models: set[str] = field(default_factory=set)
-    measured_models: set[str] = field(default_factory=set)  # Those that an instrument reads, not a command.
+    measured_models: set[str] = field(default_factory=set)  # Those that an instrument reads, not a program.
     rows: set[str] = field(default_factory=set)
     other_rows: set[str] = field(default_factory=set)
     single_rows: set[str] = field(default_factory=set)  # Tables of one row.
     files: set[str] = field(default_factory=set)
     seeds: set[int] = field(default_factory=set)
-    tools: set[StepProfile] = field(default_factory=set)
+    steps: set[StepProfile] = field(default_factory=set)
+    programs: set[str] = field(default_factory=set)  # The parts that run the author's code.
     cells: set[str] = field(default_factory=set)
     results: set[int] = field(default_factory=set)
 
     def absorb(self, other: "Lineage", *, as_calibration: bool = False) -> None:
         for name in _FIELDS:
             getattr(self, "other_rows" if as_calibration and name == "rows" else name).update(getattr(other, name))
-
-    @property
-    def command(self) -> bool:
-        return any(tool.use == "command" for tool in self.tools)
 
 
 _FIELDS = [item.name for item in fields(Lineage)]
@@ -100,12 +97,13 @@ class Tracer:
         own_part = _fingerprint([step.use, part])
         control = any(role == "control" and step.options[option] for option, role in step.roles.items())
         own.parts = {own_part}
-        own.sources = {own_part} if own.models or own.files or own.rows or step.use == "command" else set()
-        own.measured_models = set() if step.use == "command" else set(own.models)
-        flavor = step.options.get("flavor") if step.use == "lens" else None
-        own.tools = {
-            StepProfile(use=step.use, part=own_part, flavor=flavor, control=control, models=_sorted(own.models))
-        }
+        traits = self.plan.traits[step.use]
+        own.programs = {own_part} if traits.runs_code else set()
+        own.sources = {own_part} if own.models or own.files or own.rows or traits.runs_code else set()
+        own.measured_models = set() if traits.runs_code else set(own.models)
+        variant = str(step.options.get(traits.variant)) if traits.variant else None
+        whose = {"protocol": self.plan.id, "use": step.use, "part": own_part}
+        own.steps = {StepProfile(**whose, variant=variant, control=control, models=_sorted(own.models))}
         own.absorb(fed)
         own.methods = {_fingerprint([step.use, method])}
         return own
@@ -172,7 +170,7 @@ def _profile(
 ) -> Profile:
     def quantity(check: Check) -> str:
         step = cell.step(check.step)
-        return f"{step.use}.{step.same_as.get(check.name, check.name)}"
+        return f"{_estimates(tracer.plan, step)}.{step.same_as.get(check.name, check.name)}"
 
     checks, guards = (phase.gate.checks, phase.gate.guards) if phase.gate else ((), ())
     # Calling every row training data does not leave a cell without rows.
@@ -180,32 +178,32 @@ def _profile(
     method = _fingerprint(sorted(behind.methods))
     quantities = {quantity(check) for check in checks}
     kin_keys = {f"{gated} on {model}" for gated in quantities for model in behind.measured_models}
-    row_scopes = set() if behind.measured_models or behind.command else quantities
-    if behind.command:
+    row_scopes = set() if behind.measured_models or behind.programs else quantities
+    if behind.programs:
         kin_keys |= {f"file {sha256}" for sha256 in behind.files} | (set() if behind.rows else {NO_ROWS})
-        row_scopes = {"command"}
+        row_scopes = {"program"}
     elif not behind.models:
         kin_keys |= {f"{gated} by {method}" for gated in quantities}
     sources = [tracer.step(phase.name, cell, check.step).sources for check in checks]
-    programs = {tool.part for tool in everything.tools if tool.use == "command"}
+    programs = everything.programs
     touches = everything.rows | everything.other_rows | (everything.files or programs)
     return Profile(
         method=method,
         parts=_sorted(behind.parts),
         sources=_sorted(behind.sources),
         referees=_sorted(set.intersection(*sources) if sources else ()),
-        bars=tuple(bar for check in (*checks, *guards) for bar in _bars(cell.step(check.step), check)),
+        bars=tuple(bar for check in (*checks, *guards) for bar in _bars(tracer.plan, cell.step(check.step), check)),
         models=_sorted(behind.models),
         rows=_sorted(rows),
         other_rows=_sorted(behind.other_rows if behind.rows else ()),
         has_sample=not rows <= behind.single_rows,
         files=_sorted(behind.files or programs),
         seeds=tuple(sorted(behind.seeds)),
-        command=behind.command,
+        runs_code=bool(behind.programs),
         reads_result=min(behind.results, default=None),
         kin_keys=_sorted(kin_keys),
         row_scopes=_sorted(row_scopes),
-        tools=tuple(sorted(everything.tools, key=lambda tool: (tool.part, tool.control, tool.models))),
+        steps=tuple(sorted(everything.steps, key=lambda step: (step.identity, step.protocol))),
         touches=_sorted(touches | ({NO_ROWS} if programs and not everything.rows else set())),
         touched_models=_sorted(everything.models),
         touched_seeds=tuple(sorted(everything.seeds)),
@@ -213,10 +211,14 @@ def _profile(
     )
 
 
-def _bars(step: Step, check: Check) -> Iterator[tuple[str, str, float]]:
-    yield f"{step.use}.{check.metric.partition('.')[2]}", check.comparison, check.bar
+def _estimates(plan: Plan, step: Step) -> str:
+    return plan.traits[step.use].estimates or step.use
+
+
+def _bars(plan: Plan, step: Step, check: Check) -> Iterator[tuple[str, str, float]]:
+    yield f"{_estimates(plan, step)}.{check.metric.partition('.')[2]}", check.comparison, check.bar
     if isinstance(level := step.options.get("confidence"), float):  # A narrower interval is a lower bar.
-        yield f"{step.use} confidence", "at_least", level
+        yield f"{_estimates(plan, step)} confidence", "at_least", level
 
 
 def _sorted(items: Iterable[str]) -> tuple[str, ...]:

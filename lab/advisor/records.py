@@ -15,7 +15,7 @@ Stage = Literal[
 OPEN: tuple[Stage, ...] = ("registered", "running", "interrupted")
 GOOD: tuple[Stage, ...] = ("passed", "done")
 BAD: tuple[Stage, ...] = ("failed", "invalid")
-NO_ROWS = "no rows"  # What commands without evaluation rows have in common, as a key.
+NO_ROWS = "no rows"  # What programs without evaluation rows have in common, as a key.
 
 
 class Registration(Value):
@@ -28,6 +28,7 @@ class Registration(Value):
 class Attempt(Value):
     entry: int
     environment: str
+    sources: dict[str, str]
     outcome: Literal["running", "finished", "interrupted", "over_budget"] = "running"
     cause: str = ""
     log: str | None = None
@@ -73,13 +74,18 @@ class Progress(Value):
 
 
 class StepProfile(Value):
-    """A step, as far as the challenges to a claim look at it."""
+    """A step, as far as relations and challenges look at it."""
 
+    protocol: str  # Whose plan holds its instrument's traits.
     use: str
     part: str
-    flavor: str | None
+    variant: str | None
     control: bool
     models: tuple[str, ...]
+
+    @property
+    def identity(self) -> tuple[str, bool, tuple[str, ...]]:
+        return self.part, self.control, self.models
 
 
 class Profile(Value):
@@ -96,11 +102,11 @@ class Profile(Value):
     has_sample: bool  # A table of one row is more likely a setting.
     files: tuple[str, ...]  # Of code.
     seeds: tuple[int, ...]
-    command: bool
+    runs_code: bool
     reads_result: int | None  # The entry of a result that existed before the cell was registered.
     kin_keys: tuple[str, ...]  # Cells that share one of these are kin,
     row_scopes: tuple[str, ...]  # as are cells that share one of these and a row.
-    tools: tuple[StepProfile, ...]  # Of all its steps.
+    steps: tuple[StepProfile, ...]  # All of them, gated or not.
     touches: tuple[str, ...]  # The row sets and code files that running it lays eyes on.
     touched_models: tuple[str, ...]
     touched_seeds: tuple[int, ...]
@@ -122,10 +128,15 @@ class CellRecord(Value):
     surprises: tuple[int, ...] = ()
     note: str = ""  # Why it ended, where its steps do not tell.
     failure: bool = False
+    outdated: bool = False  # It could not go on, only because an instrument had a new version.
 
     @property
     def path(self) -> str:
         return f"{self.protocol}/{self.phase}/{self.name}"
+
+    @property
+    def tried(self) -> bool:
+        return bool(self.started) and not self.outdated
 
     @property
     def out_of_resumes(self) -> bool:

@@ -9,6 +9,7 @@ from lab.api.base import LabBase, PathLike, known, valid_name, valid_reason
 from lab.queries.claims import ClaimStatus, claim_status
 from lab.schema import events
 from lab.schema.errors import BadInput
+from lab.schema.fixes import action
 from lab.schema.value import digest
 from lab.store.errors import public
 
@@ -25,7 +26,9 @@ class Authoring(LabBase):
         if template != "claim":
             return starters.copy_template(template, Path(folder or self.paths.protocols / template))
         if source is None:
-            raise BadInput("A claim is drafted from a protocol.", "Name it: `lab new claim --from ID`.")
+            raise BadInput(
+                "A claim is drafted from a protocol.", "Name it: " + action("new", template="claim", id=None) + "."
+            )
         statements = self.journal.read(lambda state: starters.statements_on(state, known(state, source)))
         return [starters.write_claim(source, statements, Path(folder or self.paths.protocols))]
 

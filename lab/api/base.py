@@ -12,6 +12,7 @@ from instruments.errors import suggest
 from lab.advisor.state import State
 from lab.queries.status import ProtocolStatus, protocol_status
 from lab.schema.errors import BadInput
+from lab.schema.fixes import action
 from lab.store.errors import public
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
@@ -91,8 +92,13 @@ def valid_reason(text: str) -> str:
 def known(state: State, protocol: str) -> str:
     if not state.has(valid_name(protocol)):
         names = [*state.listed("protocols"), *state.listed("claims")]
-        fix = f"It is a claim: `lab status {protocol}` shows it." if protocol in names else suggest(protocol, names)
+        fix = (
+            "It is a claim: " + action("status", id=protocol) + " shows it."
+            if protocol in names
+            else suggest(protocol, names)
+        )
         raise BadInput(
-            f"No protocol `{protocol}` is registered.", fix if names else "Register one with `lab register FILE`."
+            f"No protocol `{protocol}` is registered.",
+            fix if names else "Register one with " + action("register", file=None) + ".",
         )
     return protocol

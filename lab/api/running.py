@@ -7,6 +7,7 @@ from lab.execution.updates import Watcher
 from lab.queries.status import ProtocolStatus
 from lab.queue.job_queue import JobQueue
 from lab.queue.jobs import Executor, Job
+from lab.registration.catalogue import found_pins
 from lab.schema import events
 from lab.schema.errors import BadInput
 from lab.store.errors import public
@@ -72,6 +73,7 @@ class Running(LabBase):
         if (job := queue.job(protocol)) and (stopping or job.state == "waiting"):
             queue.stop(protocol)
         with in_charge(self.paths, self.journal, withdrawal):
-            self.journal.commit(withdrawal)
+            plan = self.journal.read(lambda state: state.plan(protocol))
+            self.journal.commit(withdrawal.replace(found=found_pins(plan.instruments)))
         queue.clear_error(protocol)
         return self._protocol(protocol)

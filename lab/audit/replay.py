@@ -1,6 +1,6 @@
 """Asks the advisor again at each entry, and checks every hash that the entry holds."""
 
-from pydantic import ValidationError
+from typing import Any
 
 from lab.advisor.decide import decide
 from lab.advisor.evolve import evolve
@@ -11,7 +11,7 @@ from lab.registration.overlaps import Overlaps
 from lab.schema import events
 from lab.schema.errors import Refused
 from lab.schema.value import digest
-from lab.store.journal import event_of, own_changes
+from lab.store.journal import event_of, own_changes, stored_fields
 from lab.store.signatures import authenticate
 from lab.witness.verify import WitnessVerifier
 from ledger import Blobs, Entry, Tampered
@@ -28,6 +28,7 @@ class Replay:
         self.recoveries: list[Entry] = []
         self._blobs, self._lab_id, self._witnesses = blobs, lab_id, witnesses
         self._hashes: list[str] = []
+        self._rules = 1
         self._holders: dict[bytes, tuple[str, ...]] = {}  # Registered row sets, by the start of a row's hash.
 
     def take(self, entry: Entry) -> None:
@@ -51,7 +52,7 @@ class Replay:
         try:
             event = event_of(entry)
             proposal = event.original() if isinstance(event, events.Refusal) else event
-        except (ValidationError, KeyError) as error:
+        except (ValueError, KeyError, TypeError) as error:
             raise Tampered(f"it is not a well-formed event ({str(error).partition(chr(10))[0]}).") from None
         if not event or not proposal:
             raise Tampered("it names no version of the rules.")
@@ -63,24 +64,27 @@ class Replay:
             if sha256 not in self.checked and sha256 not in self.left_out:
                 self._blobs.check(sha256)
                 self.checked.add(sha256)
-        self._check_hashes(proposal)
+        if entry.body["rules"] < self._rules:  # Or a stricter rule could be dodged by naming a version without it.
+            raise Tampered(f"it names version {entry.body['rules']} of the rules, after version {self._rules}.")
+        self._rules = entry.body["rules"]
+        self._check_hashes(proposal, stored_fields(entry) if proposal is event else entry.body["proposal"])
         if isinstance(event, events.Witnessed):
             self._witnesses.take(event, entry, self._hashes)
         self._ask_again(event, proposal, entry)
         if isinstance(event, events.Registered):
             self._learn_rows(event)
-        changes = evolve(self.state, event, entry.seq)
+        changes = evolve(self.state, event, entry.seq, self._rules)
         if changes.cancelled != entry.body.get("cancels", []):
             raise Tampered(f"it should cancel {changes.cancelled}, and records {entry.body.get('cancels', [])}.")
         self.state.apply(changes.records)
         self.verdicts += isinstance(event, events.CellFinished) and event.verdict != "done"
 
-    def _check_hashes(self, proposal: events.Event) -> None:
+    def _check_hashes(self, proposal: events.Event, stored: dict[str, Any]) -> None:
         if isinstance(proposal, events.SignedEvent):
-            authenticate(proposal, self._lab_id)
+            authenticate(proposal, stored, self._lab_id)
         if isinstance(proposal, events.Registered | events.Claimed):
-            content = proposal.plan if isinstance(proposal, events.Registered) else proposal.claim
-            if (expected := digest(content.as_json())) != proposal.hash:
+            content = stored["plan" if isinstance(proposal, events.Registered) else "claim"]
+            if (expected := digest(content)) != proposal.hash:
                 raise Tampered(f"its contents hash to {expected}, not to {proposal.hash}.")
         if isinstance(proposal, events.Registered) and self._overlaps(proposal) != proposal.overlaps:
             raise Tampered("it misstates which of its rows were registered before.")
@@ -104,7 +108,7 @@ class Replay:
     def _ask_again(self, event: events.Event, proposal: events.Event, entry: Entry) -> None:
         recorded = event.rule if isinstance(event, events.Refusal) else None
         try:
-            decided = decide(self.state, proposal, entry.seq, entry.body["rules"])
+            decided = decide(self.state, proposal, entry.seq, self._rules)
         except Refused as refused:
             if refused.code != recorded:
                 raise Tampered(f"the rule `{refused.code}` should have refused it: {refused.message}") from None

@@ -3,37 +3,34 @@
 Only steps that finished, in cells that have their verdict, are run: anything else would be a look at unseen rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from instruments import Handle, InputError, InstrumentError, Interruption
-from instruments.command import Command
-from instruments.models.locate import Located, locate
+from instruments import InstrumentError, Interruption
 from instruments.stats.base import Statistic
 from lab.advisor.judging import judge, usable_outputs
 from lab.advisor.records import CellRecord
 from lab.advisor.state import State
 from lab.audit import agreement
 from lab.execution.executors import local_pool
+from lab.execution.inputs import Inputs
 from lab.execution.outputs import OutputStore, StoredOutputs
 from lab.execution.pool import Pool
-from lab.execution.tasks import Finish, PlanShards, RunShard, Task
+from lab.execution.step import run_step
+from lab.execution.tasks import Task
 from lab.execution.updates import Update, Watcher
 from lab.registration import catalogue
 from lab.registration.binding import Binder, Yield
-from lab.registration.model_pins import hash_files
-from lab.registration.pinning import handle_of
-from lab.schema import references
 from lab.schema.errors import BadInput
 from lab.schema.events import Output
-from lab.schema.plan import Cell, ModelPin, Phase, Plan, ResultPin, Step
-from lab.schema.value import Value, digest
+from lab.schema.fixes import action
+from lab.schema.plan import Cell, Phase, Plan, Step
+from lab.schema.value import Value
 from lab.store.journal import Journal
-from lab.store.outputs import result_table, unpack
 from lab.store.paths import LabPaths
 from ledger import Blobs
 
@@ -58,7 +55,7 @@ class Reproduced(Value):
     agrees: bool | None  # None if no step was recomputed.
     recomputed: int
     skipped: int
-    changed_instruments: list[str]  # Whose source here is not the pinned one.
+    changed_instruments: list[str]  # Whose version or source here is not the pinned one.
     cells: dict[str, CellAgreement]
 
 
@@ -84,7 +81,7 @@ def reproduce(
     plan, cells = journal.read(lambda state: (state.plan(protocol), state.cells(protocol)))
     ended = {(cell.phase, cell.name): cell for cell in cells if _has_result(cell)}
     if not ended:
-        raise BadInput(f"{protocol} has no result to reproduce.", f"`lab status {protocol}` shows why.")
+        raise BadInput(f"{protocol} has no result to reproduce.", action("status", id=protocol) + " shows why.")
     uses = {plan.phase[phase].cell[name].step(step).use for (phase, name), cell in ended.items() for step in cell.steps}
     if scope.full and not scope.may_run_code and (risky := sorted(filter(_runs_their_code, uses))):
         raise BadInput(
@@ -94,10 +91,11 @@ def reproduce(
     with TemporaryDirectory(prefix="lab-reproduce-", ignore_cleanup_errors=True) as scratch:
         folder = Path(scratch).resolve()
         with closing(local_pool(paths, plan, folder)) as pool:
-            shelves = OutputStore(blobs, folder / "recorded"), OutputStore(Blobs(folder / "blobs"), folder / "again")
-            repeat = Reproducer(paths, journal, plan, ended, scope, folder, *shelves, pool, watcher)
+            stores = OutputStore(blobs, folder / "recorded"), OutputStore(Blobs(folder / "blobs"), folder / "again")
+            inputs = Inputs(plan, paths, journal, blobs, folder / "inputs", scope.models)
+            reproducer = Reproducer(inputs, journal, plan, ended, scope, folder / "log", *stores, pool, watcher)
             found = {
-                ended[phase.name, cell.name].path: repeat.cell(phase, cell)
+                ended[phase.name, cell.name].path: reproducer.cell(phase, cell)
                 for phase, cell in plan.cells()
                 if (phase.name, cell.name) in ended
             }
@@ -111,7 +109,7 @@ def reproduce(
         recomputed=recomputed,
         skipped=outcomes.count("skipped"),
         changed_instruments=[
-            use for use in sorted(repeat.used) if catalogue.source_pin(catalogue.find(use)) != plan.instruments[use]
+            use for use in sorted(reproducer.used) if catalogue.pin(catalogue.find(use)) != plan.instruments[use]
         ],
         cells=found,
     )
@@ -120,24 +118,23 @@ def reproduce(
 def _runs_their_code(use: str) -> bool:
     """Of an outside instrument, nobody here knows what its options can make it do."""
     instrument = catalogue.find(use)
-    return issubclass(instrument, Command) or not instrument.__module__.startswith("instruments.")
+    return instrument.traits.runs_code or not catalogue.is_built_in(instrument)
 
 
 @dataclass
 class Reproducer:
-    paths: LabPaths
+    inputs: Inputs
     journal: Journal
     plan: Plan
     records: dict[tuple[str, str], CellRecord]
     scope: Scope
-    folder: Path
+    log: Path
     recorded: OutputStore
     fresh: OutputStore
     pool: Pool
     watcher: Watcher
     used: set[str] = field(default_factory=set)
     _again: dict[tuple[str, str], dict[str, Output]] = field(default_factory=dict)
-    _handles: dict[str, Handle] = field(default_factory=dict)
 
     def cell(self, phase: Phase, cell: Cell) -> CellAgreement:
         record, again = self.records[phase.name, cell.name], self._again.setdefault((phase.name, cell.name), {})
@@ -152,15 +149,18 @@ class Reproducer:
         return CellAgreement(recorded=stage, recomputed=stage if record.note else after.verdict, steps=steps)
 
     def _step(self, phase: Phase, cell: Cell, step: Step, withheld: bool) -> tuple[Outcome, list[str]]:
+        def progress(share: float) -> None:
+            self.watcher(Update(phase.name, cell.name, step.name, share, len(self._again) - 1, len(self.records)))
+
         if why := self._why_not(step.use):
             return "skipped", [why]
         try:
-            options = self._binder(phase, cell, step).bind(step.options)
+            options = self._binder(phase, cell).bind(step.options)
         except BadInput as left_out:
             return "skipped", [left_out.message]
         self.used.add(step.use)
         try:
-            output = self._run(step.use, options, Update(phase.name, cell.name, step.name, 0, *self._place()))
+            output = run_step(step.use, options, self._carry_out, self.fresh, progress)
         except Interruption:
             raise
         except InstrumentError as error:
@@ -173,8 +173,8 @@ class Reproducer:
         notes = list(agreement.differences(recorded, output, stores, self.scope.tolerance, withheld))
         return "differs" if notes else "close", notes
 
-    def _place(self) -> tuple[int, int]:
-        return len(self._again) - 1, len(self.records)
+    def _carry_out(self, tasks: Mapping[int, Task], tick: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
+        return self.pool.carry_out(tasks, self.log, tick)
 
     def _why_not(self, use: str) -> str | None:
         if self.scope.full:
@@ -187,7 +187,7 @@ class Reproducer:
             return "it is an outside instrument; `--run-code` runs it"
         return None
 
-    def _binder(self, phase: Phase, cell: Cell, step: Step) -> Binder:
+    def _binder(self, phase: Phase, cell: Cell) -> Binder:
         def yielded(other_phase: str, other_cell: str) -> dict[str, Yield]:
             """In full, each step is fed by the recomputed ones. Otherwise each is checked alone, on what was stored."""
             if not (record := self.records.get((other_phase, other_cell))):
@@ -201,47 +201,4 @@ class Reproducer:
                 for name, one in outputs.items()
             }
 
-        read = (references.parse(text, self.plan.separators) for text in references.references_in(step.options))
-        inputs = {one.name: self._input(one.name) for one in read if isinstance(one, references.InputReference)}
-        here = (phase.name, cell.name, cell.variables, self.plan.seed_of(cell))
-        return Binder(inputs, self.plan.separators, self.plan.phase, yielded, *here)
-
-    def _input(self, name: str) -> Handle:
-        if name not in self._handles:
-            pin, blobs = self.plan.inputs[name], self.recorded.blobs
-            if isinstance(pin, ResultPin):
-                where = (pin.protocol, pin.phase, pin.step, pin.table)
-                self._handles[name] = self.journal.read(lambda state: result_table(state, blobs, *where, pin.cells)[1])
-            elif isinstance(pin, ModelPin):
-                self._handles[name] = handle_of(pin, self._model(pin).path)
-            else:
-                self._handles[name] = handle_of(pin, unpack(pin, blobs, self.folder / "inputs" / digest(name)))
-        return self._handles[name]
-
-    def _model(self, pin: ModelPin) -> Located:
-        link = self.paths.model_link(pin.sha256)
-        places: list[tuple[str, str | None]] = [(str(folder.resolve()), None) for folder in self.scope.models]
-        places += [(pin.name, pin.revision)] if pin.revision else [(str(link), None)] * link.is_dir()
-        for name, revision in places:
-            if hash_files(located := locate(name, self.folder / "nowhere", revision)) == pin.files:
-                return located
-        raise InputError(
-            f"The model {pin.name} is not here with the files that were pinned.", "Name its folder with `--model DIR`."
-        )
-
-    def _run(self, use: str, options: dict[str, Any], where: Update) -> Output:
-        def answers(tasks: dict[int, Task]) -> dict[int, Any]:
-            def tick(done: float) -> None:
-                self.watcher(replace(where, share=min(done / len(tasks), 0.999)))
-
-            answered = self.pool.carry_out(tasks, self.folder / "log", tick)
-            return {
-                n: answer if isinstance(tasks[n], PlanShards) else self.fresh.store(answer) for n, answer in answered
-            }
-
-        shards, _ = answers({0: PlanShards(use, options)})[0]
-        parts = answers({n: RunShard(use, options, one, is_whole=len(shards) == 1) for n, one in enumerate(shards)})
-        if len(shards) != 1:
-            parts = answers({0: Finish(use, options, [self.fresh.packed(parts[n]) for n in range(len(shards))])})
-        assert isinstance(parts[0], Output)
-        return parts[0]
+        return Binder.of(self.plan, phase, cell, self.inputs, yielded)

@@ -1,21 +1,19 @@
-"""What a bundle of format 1 holds."""
-
-from typing import Literal
+"""What a bundle holds."""
 
 from pydantic import Field
 
 from lab.audit.left_out import LeftOut
 from lab.schema.value import Value
+from ledger.entry import FORMAT
 from ledger.history import path_of
 
-FORMAT = 1
 NAMESPACE = "prereg-lab-bundle"
 MANIFEST, SUMS, SIGNATURE = "bundle.json", "SHA256SUMS", "SHA256SUMS.sig"
 ENTRIES, FILES, REDACTED = "ledger/", "files/", "redacted/"
 
 
 class Manifest(Value):
-    format: Literal[1] = 1
+    format: int = Field(default=FORMAT, ge=1)
     lab: str
     head: str
     entries: int = Field(ge=1)

@@ -22,6 +22,7 @@ from lab.store.paths import LabPaths
 from ledger import Ledger, Tampered, sshsig
 from ledger.blobs import DIGEST
 from ledger.chain import Stored
+from ledger.entry import FORMAT
 
 
 def unpack(file: Path, paths: LabPaths) -> PartialBlobs:
@@ -55,7 +56,7 @@ def lab_of(path: Path) -> str:
 def _manifest(zipped: Archive) -> Manifest:
     try:
         fields = json.loads(zipped.read(contents.MANIFEST))
-        if fields["format"] > contents.FORMAT:
+        if fields["format"] > FORMAT:
             raise EnvironmentFailed("The bundle was made by a later release.", "Upgrade prereg-lab.")
         return Manifest.model_validate(fields)
     except (ValueError, TypeError, KeyError, RecursionError):

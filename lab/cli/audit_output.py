@@ -71,7 +71,7 @@ def all_reproduced(page: Page, view: dict[str, list[Reproduced]]) -> None:
             page.say(f"{name} ({step.use}): {': '.join(filter(None, (step.outcome, '; '.join(step.notes))))}", 2, style)
     page.gap()
     if changed := sorted({use for one in found for use in one.changed_instruments}):
-        page.say(f"The source of {', '.join(changed)} here is not the one that was pinned.")
+        page.say(f"The version or source of {', '.join(changed)} here is not the one that was pinned.")
     recomputed, skipped = sum(one.recomputed for one in found), sum(one.skipped for one in found)
     tally = f"{count(recomputed, 'step')} recomputed, {skipped} skipped."
     headline, style = {

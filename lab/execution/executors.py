@@ -28,7 +28,7 @@ class Workers(Protocol):
 def local_pool(paths: LabPaths, plan: Plan, scratch: Path) -> Pool:
     """Whatever runs a protocol's steps gets its workers here, so that a served lab's are always confined."""
     sandbox = Sandbox.of(paths)
-    if sandbox and "command" in plan.instruments:
+    if sandbox and any(traits.runs_code for traits in plan.traits.values()):
         sandbox.refuse_unless_working()
     return Pool(paths.settings().workers, scratch, sandbox)
 

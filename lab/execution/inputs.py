@@ -1,57 +1,75 @@
-"""A run's inputs: snapshots unpacked, models found, and all of them watched for changes."""
+"""A plan's pinned inputs as handles: snapshots unpacked, models found, and their files watched for changes."""
 
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from instruments import Handle, InputError, Interruption
+from instruments import Handle, InputError, Interruption, Model
 from instruments.models.locate import Located, locate
-from lab.advisor.state import State
 from lab.registration import catalogue
 from lab.registration.model_pins import hash_files
 from lab.registration.pinning import files_under, handle_of
+from lab.schema.events import Pins
 from lab.schema.plan import ModelPin, Plan, ResultPin
-from lab.schema.value import digest
+from lab.store.journal import Journal
 from lab.store.outputs import result_table, unpack
 from lab.store.paths import LabPaths
 from ledger import Blobs
 
 
-class Inputs:
-    def __init__(self, plan: Plan, paths: LabPaths, folder: Path) -> None:
-        self._plan, self._blobs = plan, Blobs(paths.blobs)
-        self.handles: dict[str, Handle] = {}
-        self.found: dict[str, str] = {}  # What `frozen` compares with the pins.
-        self._stamps: dict[Path, object] = {}
-        for name, pin in plan.inputs.items():
-            if isinstance(pin, ModelPin):
-                self._find_model(name, pin, paths)
-            elif not isinstance(pin, ResultPin):
-                path = unpack(pin, self._blobs, folder / name)
-                self._watch(*files_under(path) if pin.folder else [], path)
-                self.handles[name] = handle_of(pin, path)
-        for name in plan.instruments:
-            with suppress(InputError):
-                self.found[f"instrument {name}"] = catalogue.source_pin(catalogue.find(name))
+class Inputs(dict[str, Handle]):
+    """Each is resolved when it is first read. `models` are further folders to look for a model in."""
 
-    def add_results(self, state: State) -> None:
+    def __init__(
+        self, plan: Plan, paths: LabPaths, journal: Journal, blobs: Blobs, folder: Path, models: Sequence[Path] = ()
+    ) -> None:
+        self._plan, self._paths, self._journal, self._blobs = plan, paths, journal, blobs
+        self._folder, self._models = folder, models
+        self._stamps: dict[Path, object] = {}
+
+    def __missing__(self, name: str) -> Handle:
+        pin = self._plan.inputs[name]
+        if isinstance(pin, ResultPin):
+            where = (pin.protocol, pin.phase, pin.step, pin.table, pin.cells)
+            self[name] = self._journal.read(lambda state: result_table(state, self._blobs, *where)[1])
+        elif isinstance(pin, ModelPin):
+            self[name] = handle_of(pin, self._model(pin))
+        else:
+            path = unpack(pin, self._blobs, self._folder / name)
+            self._watch(*files_under(path) if pin.folder else [], path)
+            self[name] = handle_of(pin, path)
+        return self[name]
+
+    def resolve_all(self) -> Pins:
+        """Gives what `frozen` compares with the pins. From now on the instruments' source is watched too."""
+        for instrument in catalogue.installed(self._plan.instruments).values():
+            self._watch(*catalogue.source_files(instrument).values())
+        found = catalogue.found_pins(self._plan.instruments)
         for name, pin in self._plan.inputs.items():
-            if isinstance(pin, ResultPin):
-                where = (pin.protocol, pin.phase, pin.step, pin.table)
-                self.handles[name] = result_table(state, self._blobs, *where, only=pin.cells)[1]
+            with suppress(InputError) if isinstance(pin, ModelPin) else nullcontext():
+                if isinstance(handle := self[name], Model):
+                    found[f"model {name}"] = handle.sha256
+        return found
 
     def refuse_changes(self) -> None:
+        """So that neither an edit nor an upgrade during a run passes for a result, or for a crash."""
         for path, stamp in self._stamps.items():
             if _stamp(path) != stamp:
-                raise Interruption(f"The input {path.name} changed during the run.", "If it is a model's, restore it.")
+                raise Interruption(f"The file {path.name} changed during the run.", "If it is a model's, restore it.")
 
-    def _find_model(self, name: str, pin: ModelPin, paths: LabPaths) -> None:
-        if located := find_model(pin, paths):
-            self._watch(*(located.path / file for file in located.files))
-            self.found[f"model {name}"] = digest(hash_files(located))
-            self.handles[name] = handle_of(pin, located.path)
+    def _model(self, pin: ModelPin) -> Path:
+        for folder in (*self._models, None):
+            located = locate(str(folder.resolve()), self._folder) if folder else find_model(pin, self._paths)
+            if located:
+                self._watch(*(located.path / file for file in located.files))
+                if hash_files(located) == pin.files:
+                    return located.path
+        raise InputError(
+            f"The model {pin.name} is not here with the files that were pinned.", "Name its folder with `--model DIR`."
+        )
 
-    def _watch(self, *paths: Path) -> None:
-        self._stamps.update({path: _stamp(path) for path in paths})
+    def _watch(self, *files: Path) -> None:
+        self._stamps.update({path: _stamp(path) for path in files})
 
 
 def find_model(pin: ModelPin, paths: LabPaths) -> Located | None:

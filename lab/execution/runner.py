@@ -1,7 +1,7 @@
 """Runs what may run of one protocol. Every start and result passes through the advisor."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,8 +10,8 @@ from typing import Any
 from instruments import InstrumentError, Interruption
 from lab.advisor import stages
 from lab.advisor.judging import usable_outputs
+from lab.advisor.pins import pins_of
 from lab.advisor.records import OPEN
-from lab.advisor.rules.frozen import pins_of
 from lab.advisor.state import State
 from lab.execution import environment
 from lab.execution.attempts import Work, in_charge, refuse
@@ -19,11 +19,14 @@ from lab.execution.executors import Workers, require_usable, workers_for
 from lab.execution.inputs import Inputs
 from lab.execution.meter import Meter, OverBudget
 from lab.execution.outputs import OutputStore, StoredOutputs, store_log
-from lab.execution.tasks import Finish, PlanShards, RunShard, Task
+from lab.execution.step import run_step
+from lab.execution.tasks import Task
 from lab.execution.updates import Update, Watcher
 from lab.registration.binding import Binder, Yield
+from lab.registration.catalogue import source_hashes
 from lab.schema import events
 from lab.schema.errors import EnvironmentFailed
+from lab.schema.fixes import action
 from lab.schema.plan import Cell, Phase, Plan, Step
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
@@ -51,15 +54,15 @@ def run(paths: LabPaths, journal: Journal, protocol: str, watcher: Watcher, exec
     settings, blobs = paths.settings(), Blobs(paths.blobs)
     with admitted(paths, journal, protocol, executor) as (start, work), ExitStack() as stack:
         plan, spent = journal.read(lambda state: (state.plan(protocol), state.progress(protocol).spent))
-        inputs = Inputs(plan, paths, work.folder / "inputs")
-        journal.read(inputs.add_results)
+        inputs = Inputs(plan, paths, journal, blobs, work.folder / "inputs")
+        start = start.replace(found=inputs.resolve_all(), sources=source_hashes(plan.instruments))
         pool, about_workers = workers_for(paths, plan, work.folder, executor)
         stack.callback(pool.close)
         if about_workers:
             machines = json.loads(blobs.read(start.environment)) | about_workers
             start = start.replace(environment=blobs.put_bytes(canonical(machines)))
         with witnessed_start(paths, journal, settings.witness):
-            journal.commit(start.replace(found=inputs.found))
+            journal.commit(start)
         meter = Meter(plan.budget, settings.prices, spent, work.spent)
         outputs = OutputStore(blobs, work.folder / "files")
         Runner(paths, journal, plan, work, inputs, meter, outputs, pool, watcher).run()
@@ -91,8 +94,8 @@ class Runner:
             with suppress(LedgerError, OSError):  # On a full disk the next command records it.
                 self._end("interrupted", cause)
             if isinstance(error, Interruption | OSError):
-                fix = f"{getattr(error, 'fix', '')} `lab run {self.plan.id}` resumes it."
-                raise EnvironmentFailed(f"The run was interrupted, with no verdict. {cause}", fix.strip()) from error
+                fix = f"{getattr(error, 'fix', '')} ".lstrip() + action("run", id=self.plan.id) + " resumes it."
+                raise EnvironmentFailed(f"The run was interrupted, with no verdict. {cause}", fix) from error
             raise
         else:
             self._end("finished", "")
@@ -128,39 +131,27 @@ class Runner:
     def _step(
         self, phase: Phase, cell: Cell, step: Step, finished: dict[int, events.Output], here: dict[str, Any]
     ) -> events.Output:
-        options = self.journal.read_cached(lambda state: self._binder(state, phase, cell).bind(step.options))
+        def carry_out(tasks: Mapping[int, Task], tick: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
+            for answer in self.pool.carry_out(tasks, self.work.log, tick):
+                self.inputs.refuse_changes()
+                yield answer
 
-        def show(share: float) -> None:
+        def progress(share: float) -> None:
+            if share < 1:  # A step that has finished keeps its result.
+                self.meter.check()
             self.watcher(Update(phase.name, cell.name, step.name, share, *self._cells_ended))
 
-        def outputs(tasks: Mapping[int, Task], before: int, of: int) -> Iterator[tuple[int, Any]]:
-            def tick(done: float) -> None:
-                self.meter.check()
-                show(min((before + done) / of, 0.999))
+        def charge(device: str, shards: int) -> None:
+            self.meter.charge_for(device, self.pool.devices(shards))
 
-            for number, answer in self.pool.carry_out(tasks, self.work.log, tick):
-                self.inputs.refuse_changes()
-                yield number, answer if isinstance(tasks[number], PlanShards) else self.outputs.store(answer)
+        def record(shard: int, output: events.Output) -> None:
+            done = events.ShardFinished(**here, spent=self.meter.spent, step=step.name, shard=shard, output=output)
+            self.journal.commit(done)
 
-        show(0)
-        [(_, (shards, device))] = outputs({0: PlanShards(step.use, options)}, 0, 1)
-        self.meter.charge_for(device, self.pool.devices(len(shards) - len(finished)))
-        if len(shards) == 1:
-            last: Task = RunShard(step.use, options, shards[0], is_whole=True)
-        else:
-            tasks = {
-                n: RunShard(step.use, options, one, is_whole=False) for n, one in enumerate(shards) if n not in finished
-            }
-            for number, output in outputs(tasks, len(finished), len(shards)):
-                finished[number] = output
-                self.journal.commit(
-                    events.ShardFinished(**here, spent=self.meter.spent, step=step.name, shard=number, output=output)
-                )
-            last = Finish(step.use, options, [self.outputs.packed(finished[n]) for n in range(len(shards))])
-        [(_, whole)] = outputs({0: last}, len(finished), max(1, len(shards)))
-        show(1)
-        assert isinstance(whole, events.Output)
-        return whole
+        options = self.journal.read_cached(lambda state: self._binder(state, phase, cell).bind(step.options))
+        return run_step(
+            step.use, options, carry_out, self.outputs, progress, finished=finished, on_plan=charge, on_shard=record
+        )
 
     def _binder(self, state: State, phase: Phase, cell: Cell) -> Binder:
         def yielded(other_phase: str, other_cell: str) -> dict[str, Yield]:
@@ -169,8 +160,7 @@ class Runner:
                 name: StoredOutputs(self.outputs, output) for name, output in usable_outputs(self.plan, record).items()
             }
 
-        here = (phase.name, cell.name, cell.variables, self.plan.seed_of(cell))
-        return Binder(self.inputs.handles, self.plan.separators, self.plan.phase, yielded, *here)
+        return Binder.of(self.plan, phase, cell, self.inputs, yielded)
 
     def _take_log(self) -> str | None:
         stored = store_log(self.work.log, self.outputs.blobs)

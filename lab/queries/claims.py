@@ -2,14 +2,15 @@
 
 import re
 
-from lab.advisor import citations, kinship, stages
+from lab.advisor import citations, figures, kinship, stages
 from lab.advisor.labels import earlier_runs
 from lab.advisor.records import BAD, CellRecord, Review
 from lab.advisor.state import State
 from lab.queries.numbers import with_interval
 from lab.queries.status import CellStatus, cell_status, readings_of, related_failures
 from lab.schema.claim import FIGURE, Search
-from lab.schema.value import Value
+from lab.schema.fixes import action
+from lab.schema.value import FixText, Value
 
 
 class StatementView(Value):
@@ -40,7 +41,7 @@ class ClaimStatus(Value):
     challenges: dict[str, str]
     waived: tuple[str, ...]
     reviews: tuple[Review, ...]
-    next: list[str]
+    next: list[FixText]
 
 
 def claim_status(state: State, name: str, most_failures: int | None = None) -> ClaimStatus:
@@ -49,7 +50,7 @@ def claim_status(state: State, name: str, most_failures: int | None = None) -> C
     claim = record.claim
 
     def filled(match: re.Match[str]) -> str:
-        figure = citations.figure(state, match[1])
+        figure = figures.figure(state, match[1])
         return with_interval(figure.value, *figure.interval or (None, None))
 
     statements, cited = [], dict[str, CellRecord]()
@@ -80,7 +81,7 @@ def claim_status(state: State, name: str, most_failures: int | None = None) -> C
     self_reviewed = any(review.reviewer is None for review in record.reviews) or any(
         "self-reviewed" in cell.labels for statement in statements for cell in statement.cells
     )
-    waiver = f"Or a reviewer waives one: `lab approve {name} --waive {next(iter(record.challenges), '')}`."
+    waiver = "Or a reviewer waives one: " + action("approve", id=name, waive=next(iter(record.challenges), "")) + "."
     return ClaimStatus(
         id=name,
         hash=record.hash,

@@ -64,7 +64,7 @@ def _facts(plan: Plan) -> Iterator[Fact]:
     yield from (("kind", "structure", plan.kind), ("seed", "seed", plan.seed))
     yield from ((f"budget.{name}", "setup", value) for name, value in plan.budget)
     yield from ((f"after.{after.protocol}", "structure", after.relation) for after in plan.after)
-    yield from ((f"instruments.{name}", "setup", sha256[:12]) for name, sha256 in plan.instruments.items())
+    yield from ((f"instruments.{name}", "setup", str(pin)[:12]) for name, pin in plan.instruments.items())
     for name, pin in plan.inputs.items():
         match pin:
             case ModelPin():

@@ -3,7 +3,8 @@
 from lab.advisor.state import State
 from lab.queries.claims import ClaimStatus, claim_status
 from lab.queries.status import IsAlive, ProtocolStatus, protocol_status
-from lab.schema.value import Value
+from lab.schema.fixes import action
+from lab.schema.value import FixText, Value
 from ledger import sshsig
 
 RECENT = 10  # With the next, this keeps the page short, and as quick in a large lab as in a small one.
@@ -14,7 +15,7 @@ class Attention(Value):
     id: str
     state: str
     why: str
-    next: list[str]
+    next: list[FixText]
 
 
 class FrontPage(Value):
@@ -27,7 +28,7 @@ class FrontPage(Value):
     recoveries: list[int]  # Entries that record the loss of later ones, as when a backup was restored.
     reviewers: dict[str, str]  # By fingerprint.
     totals: dict[str, int]  # The lists above hold only the latest, unless all were asked for.
-    next: list[str]
+    next: list[FixText]
 
 
 def front_page(state: State, head: str, entries: int, is_alive: IsAlive, everything: bool) -> FrontPage:
@@ -50,7 +51,7 @@ def front_page(state: State, head: str, entries: int, is_alive: IsAlive, everyth
         },
         next=[]
         if state.listed("protocols")
-        else ["Write a protocol, from `lab new` if you like, then `lab register FILE`."],
+        else ["Write a protocol, from " + action("new") + " if you like, then " + action("register", file=None) + "."],
     )
 
 

@@ -3,12 +3,19 @@
 from lab.advisor import citations, stages
 from lab.advisor.records import Stage
 from lab.advisor.state import State
+from lab.schema.fixes import action
 
 
 def next_steps(state: State, protocol: str, stage: Stage) -> list[str]:
     progress = state.progress(protocol)
     if progress.awaiting:
-        return [f"A reviewer admits it with `lab approve {protocol}`, or ends it with `lab reject {protocol}`."]
+        return [
+            "A reviewer admits it with "
+            + action("approve", id=protocol)
+            + ", or ends it with "
+            + action("reject", id=protocol)
+            + "."
+        ]
     if stage == "halted":
         halt = progress.halts[-1]
         follow_up = (
@@ -17,19 +24,29 @@ def next_steps(state: State, protocol: str, stage: Stage) -> list[str]:
             else f"Register its one follow-up, with `after: [{{protocol: {protocol}, as: follow_up, reason: TEXT, "
             "readings: {passed: TEXT, failed: TEXT}}]`."
             if halt.follow_up
-            else f"Or they authorise one follow-up, with `lab approve {protocol} --follow-up`."
+            else "Or they authorise one follow-up, with " + action("approve", id=protocol, follow_up=True) + "."
         )
         return [
-            f"A reviewer releases it with `lab approve {protocol}`, or ends it with `lab reject {protocol}`.",
+            "A reviewer releases it with "
+            + action("approve", id=protocol)
+            + ", or ends it with "
+            + action("reject", id=protocol)
+            + ".",
             follow_up,
         ]
     if stage == "running":
         return ["Let the run finish."]
     if stage in ("registered", "interrupted"):
         if stages.next_cell(state, protocol):
-            return [f"{'Resume' if stage == 'interrupted' else 'Run'} it: `lab run {protocol}`."]
+            return [f"{'Resume' if stage == 'interrupted' else 'Run'} it: " + action("run", id=protocol) + "."]
         other, phase = stages.blocker(state, protocol)
-        return [f"It waits for {other}/{phase}: see `lab status {other}`. Then `lab run {protocol}`."]
+        return [
+            f"It waits for {other}/{phase}: see "
+            + action("status", id=other)
+            + ". Then "
+            + action("run", id=protocol)
+            + "."
+        ]
     return _once_finished(state, protocol, stage) or ["Nothing is owed."]
 
 
@@ -39,12 +56,23 @@ def _once_finished(state: State, protocol: str, stage: Stage) -> list[str]:
     plan, progress, cells = state.plan(protocol), state.progress(protocol), state.cells(protocol)
     steps = []
     if citations.unreported(state, protocol):
-        steps.append(f"Report its verdicts: `lab new claim --from {protocol}`, then `lab claim FILE`.")
+        steps.append(
+            "Report its verdicts: "
+            + action("new", template="claim", id=protocol)
+            + ", then "
+            + action("claim", file=None)
+            + "."
+        )
     failure = next((cell for cell in cells if cell.failure), None)
     if followers := state.listed(f"followers {protocol}"):
         steps.append(f"It is followed by {', '.join(followers[-5:])}.")
     elif failure and stage != "passed":
         steps.append(way_forward(state, failure))
+    elif any(cell.outdated and cell.started for cell in cells):
+        steps.append(
+            f"Register it under a new id. What it ran on counts as seen, unless a reviewer clears it for an amendment: "
+            f"`after: [{{protocol: {protocol}, as: amendment, reason: TEXT}}]`."
+        )
     elif stage == "invalid":
         steps.append("Mend the cause, and register it under a new id.")
     elif plan.kind == "exploratory":

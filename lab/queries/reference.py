@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from instruments import Column, InputError, Instrument, Outputs, Role, Table
+from instruments import Column, InputError, Instrument, Outputs, Role, Table, Traits
 from lab.registration import catalogue
 from lab.registration.compiler import roles_of
 from lab.schema.claim import Claim
@@ -15,6 +15,8 @@ from lab.schema.value import Value
 class InstrumentView(Value):
     name: str
     summary: str
+    behaviour_version: int | None
+    traits: Traits
     roles: dict[str, str]
     options: dict[str, Any]  # JSON Schema.
     metrics: list[str]  # With default options. One with an interval has `.low` and `.high` too.
@@ -48,6 +50,8 @@ def instrument(name: str) -> InstrumentView:
     return InstrumentView(
         name=name,
         summary=_summary(kind),
+        behaviour_version=catalogue.version_of(kind),
+        traits=kind.traits,
         roles=roles_of(kind),
         options=kind.model_json_schema(),
         metrics=[metric + " (.low, .high)" * spec.interval for metric, spec in yields.metrics.items()],

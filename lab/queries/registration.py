@@ -9,14 +9,14 @@ from lab.advisor.state import State
 from lab.queries.diff import Diff, diff
 from lab.queries.status import ProtocolStatus, logs_of, protocol_status
 from lab.schema.plan import Plan
-from lab.schema.value import Value
+from lab.schema.value import FixText, Value
 from ledger import Blobs, Ledger
 
 MOST_FAILURES = 20
 
 
 class Checked(ProtocolStatus):
-    advice: list[str]
+    advice: list[FixText]
     amendments: list[Diff]
 
 
@@ -27,6 +27,7 @@ class AttemptView(Value):
     outcome: str
     cause: str
     environment: dict[str, Any]
+    sources: dict[str, str]  # The SHA-256 of each instrument's source.
 
 
 class Shown(Value):
@@ -50,7 +51,7 @@ def checked(state: State, plan: Plan, advice: list[str], read: Callable[[str], b
             if (share := share_trained_on(state, cell))
         ),
         *(
-            f"`{cell.phase}` reuses data, so a pass cannot be `confirmed`. {way_to_prospective(state, cell)}"
+            f"`{cell.phase}` reuses data, so a pass cannot be `confirmed`. " + way_to_prospective(state, cell)
             for cell in gated
             if reuse(state, cell)
         ),
@@ -81,6 +82,7 @@ def shown(state: State, protocol: str, ledger: Ledger, blobs: Blobs, with_logs: 
                 outcome=attempt.outcome,
                 cause=attempt.cause,
                 environment=json.loads(blobs.read(attempt.environment)),
+                sources=attempt.sources,
             )
             for attempt, entry in zip(attempts, starts, strict=True)
         ],

@@ -12,7 +12,7 @@ from lab.advisor.state import State
 from lab.queries.next_steps import next_steps
 from lab.schema.events import Spent
 from lab.schema.terms import After, Budget, Check
-from lab.schema.value import Value
+from lab.schema.value import FixText, Value
 
 IsAlive = Callable[[str], bool]  # By a plan's hash, whether a runner holds its lock.
 
@@ -104,7 +104,7 @@ class ProtocolStatus(Value):
     spent: Spent
     claims: tuple[str, ...]
     unreported: list[str]
-    next: list[str]
+    next: list[FixText]
 
 
 def protocol_status(state: State, protocol: str, is_alive: IsAlive, most_failures: int | None = None) -> ProtocolStatus:

@@ -29,10 +29,10 @@ def wait_and_run(root: str, protocol: str) -> None:
     except KeyboardInterrupt:
         queue.discard(protocol)
     except LabError as error:
-        queue.write(job.replace(state="failed", error=error.as_json()))
+        queue.write(job.failed(error))
     except Exception as fault:
         unexpected = EnvironmentFailed(f"Unexpected {fault!r}.", "Please report it, with its log in runs/queue.")
-        queue.write(job.replace(state="failed", error=unexpected.as_json()))
+        queue.write(job.failed(unexpected))
         raise
     else:
         queue.discard(protocol)

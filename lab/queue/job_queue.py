@@ -12,6 +12,7 @@ from pathlib import Path
 
 from lab.queue.jobs import Executor, Job, Resources
 from lab.schema.errors import EnvironmentFailed
+from lab.schema.fixes import action
 from lab.store.paths import LabPaths
 from ledger import locks
 
@@ -94,6 +95,6 @@ class JobQueue:
         except (FileNotFoundError, ValueError):  # A power cut may leave it empty.
             return None
         if job.is_live and not was_held and not locks.is_held(path.with_suffix(".lock")):
-            died = EnvironmentFailed("Its process died.", f"`lab run {job.protocol}` starts or resumes it.")
-            return job.replace(state="failed", error=died.as_json())
+            died = EnvironmentFailed("Its process died.", action("run", id=job.protocol) + " starts or resumes it.")
+            return job.failed(died)
         return job

@@ -1,8 +1,10 @@
 """Jobs, and the rule that says whose turn it is. Pure."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal, Self
 
+from lab.schema.errors import LabError
+from lab.schema.fixes import Action
 from lab.schema.value import Value
 
 Executor = Literal["local", "ray"]
@@ -27,7 +29,11 @@ class Job(Value):
     state: Literal["waiting", "running", "failed"] = "waiting"
     gpus: tuple[int, ...] = ()  # Those that it was given.
     progress: str = ""
-    error: dict[str, str | int | None] = {}
+    error: dict[str, Any] = {}
+    fix: tuple[str | Action, ...] = ()  # The error's, in parts.
+
+    def failed(self, error: LabError) -> Self:
+        return self.replace(state="failed", error=error.as_json(), fix=error.fix.parts)
 
     @property
     def is_live(self) -> bool:

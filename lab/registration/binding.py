@@ -3,17 +3,18 @@ they yielded."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from instruments import Column, Files, Handle, InputError, Table
 from instruments.errors import suggest
 from lab.schema import references
-from lab.schema.plan import Phase
+from lab.schema.plan import Cell, Phase, Plan
 from lab.schema.references import InputReference, StepReference
 from lab.schema.terms import Scalar
 from lab.store.outputs import stack
 
 Yield = Mapping[str, Table | Files]
+Yielded = Callable[[str, str], Mapping[str, Yield]]  # By phase and cell, the outputs of each step so far.
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,17 @@ class Binder:
     inputs: Mapping[str, Handle]
     separators: Mapping[str, str]  # As in `Plan`.
     phases: Mapping[str, Phase]  # Those that may be read.
-    yielded: Callable[[str, str], Mapping[str, Yield]]  # By phase and cell, the outputs of each step so far.
+    yielded: Yielded
     phase: str
     cell: str
     variables: dict[str, Scalar]
     seed: Scalar
+
+    @classmethod
+    def of(cls, plan: Plan, phase: Phase, cell: Cell, inputs: Mapping[str, Handle], yielded: Yielded) -> Self:
+        return cls(
+            inputs, plan.separators, plan.phase, yielded, phase.name, cell.name, cell.variables, plan.seed_of(cell)
+        )
 
     def bind(self, options: Mapping[str, Any]) -> dict[str, Any]:
         bound = {}

@@ -63,7 +63,8 @@ class Compiler:
         plan = Plan(
             **{name: getattr(draft, name) for name in Preamble.model_fields},
             inputs=dict(self.pins),
-            instruments={name: catalogue.source_pin(kind) for name, kind in self._instruments.items()},
+            instruments={name: catalogue.pin(kind) for name, kind in self._instruments.items()},
+            traits={name: kind.traits for name, kind in self._instruments.items()},
             phases=tuple(self._phases.values()),
         )
         self.advice = list(dict.fromkeys([*self.advice, *advice.on_plan(plan)]))

@@ -10,6 +10,7 @@ from typing import Self
 
 from instruments import Handle, InputError, Instrument
 from instruments.models.hub_paths import repository_of
+from lab.registration.catalogue import is_built_in
 from lab.registration.compiler import examine
 from lab.registration.pinning import Pinner
 from lab.sandbox.bubblewrap import Sandbox
@@ -61,9 +62,10 @@ class UploadPolicy:
         return self.pinner.pin(name, given)
 
     def examine(self, use: str, instrument: Instrument, protocol_folder: Path) -> list[str]:
-        if use == "command":
-            return self._examiner.examine(instrument, self.pinner.base)
-        if not type(instrument).__module__.startswith("instruments.") and use not in self.settings.plugins:
+        built_in = is_built_in(type(instrument))
+        if built_in and instrument.traits.runs_code:
+            return self._checker.examine(instrument, self.pinner.base)
+        if not built_in and use not in self.settings.plugins:
             fix = "Ask the lab's keeper to list it under `plugins` in [serve] of lab.toml."
             raise InputError(f"`{use}` is a plugin that this lab does not open to agents.", fix, option="use")
         return examine(use, instrument, protocol_folder)
@@ -78,7 +80,7 @@ class UploadPolicy:
             )
 
     @cached_property
-    def _examiner(self) -> SandboxedChecker:
-        examiner = SandboxedChecker(self.sandbox, [self.uploads, self.pinner.stage])
-        self._stack.callback(examiner.close)
-        return examiner
+    def _checker(self) -> SandboxedChecker:
+        checker = SandboxedChecker(self.sandbox, [self.uploads, self.pinner.stage])
+        self._stack.callback(checker.close)
+        return checker

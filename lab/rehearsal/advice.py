@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from lab.rehearsal.report import Estimate, GatePower
 from lab.rehearsal.script import Script
+from lab.schema.fixes import action
 from lab.schema.plan import Plan
 
 ENOUGH_POWER = 0.8
+SIMULATE = action("rehearse", file=None, simulate=None)
 TOLERATED = 0.05  # Of false passes, and of trials lost to a guard.
 
 
@@ -14,7 +16,7 @@ def on_gates(plan: Plan, script: Script, gates: list[GatePower]) -> Iterator[str
     simulated = {gate.phase: gate for gate in gates}
     for name in (phase.name for phase in plan.phases if phase.gate):
         if name not in script.simulate:
-            yield f"{name}: its power is unknown. State an effect under `simulate`, in a file given with `--with`."
+            yield f"{name}: its power is unknown. State an effect under `simulate`: " + SIMULATE + "."
             continue
         trials = simulated[name].trials if name in simulated else 0
         if trials < script.trials:

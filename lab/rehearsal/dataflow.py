@@ -26,6 +26,7 @@ def map_handles(value: Any, change: Callable[[Handle], Any]) -> Any:
 class StepNode:
     step: Step
     options: dict[str, Any]  # Bound to what earlier steps declare.
+    runs_code: bool
     handles: list[Handle] = field(default_factory=list)
     inputs: set[str] = field(default_factory=set)  # Those that it reads itself,
     feeders: set[StepPath] = field(default_factory=set)  # and likewise the steps.
@@ -34,7 +35,7 @@ class StepNode:
 
     @property
     def is_statistic(self) -> bool:
-        return self.step.use != "command" and bool(self.handles) and len(self.tables) == len(self.handles)
+        return not self.runs_code and bool(self.handles) and len(self.tables) == len(self.handles)
 
     @property
     def tables(self) -> list[Table]:
@@ -45,10 +46,11 @@ class StepNode:
 def dataflow(draft: Submission) -> dict[StepPath, StepNode]:
     plan, nodes = draft.plan, dict[StepPath, StepNode]()
     for phase, cell in plan.cells():
-        here = (phase.name, cell.name, cell.variables, plan.seed_of(cell))
-        binder = Binder(draft.handles, plan.separators, plan.phase, lambda *at: draft.declared[at], *here)
+        binder = Binder.of(plan, phase, cell, draft.handles, lambda *at: draft.declared[at])
         for step in cell.steps:
-            node = nodes[phase.name, cell.name, step.name] = StepNode(step, binder.bind(step.options))
+            node = nodes[phase.name, cell.name, step.name] = StepNode(
+                step, binder.bind(step.options), plan.traits[step.use].runs_code
+            )
             map_handles(node.options, node.handles.append)
             for reference in (references.parse(handle.ref, plan.separators) for handle in node.handles):
                 if isinstance(reference, InputReference):

@@ -3,14 +3,14 @@
 import secrets
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from instruments import InstrumentError, Role
 from lab.advisor.judging import judge
 from lab.execution.outputs import OutputStore, StoredOutputs
-from lab.execution.tasks import Finish, PlanShards, RunShard, Task
+from lab.execution.step import run_step
 from lab.execution.updates import Update
 from lab.registration.binding import Binder, Yield
 from lab.rehearsal.dataflow import StepNode, StepPath, upstream
@@ -18,6 +18,7 @@ from lab.rehearsal.report import CellRun, Crashed
 from lab.rehearsal.stand_ins import StandIns
 from lab.rehearsal.timed_pool import OutOfTime, TimedPool
 from lab.schema.events import Output
+from lab.schema.fixes import action
 from lab.schema.plan import Cell, Phase, Plan, Step
 from ledger import Blobs
 
@@ -42,7 +43,7 @@ class Timing:
 class DryRun:
     plan: Plan
     nodes: Mapping[StepPath, StepNode]
-    cast: StandIns
+    stand_ins: StandIns
     workers: TimedPool
     timings: dict[tuple[str, str], list[Timing]] = field(default_factory=dict)  # By phase and cell.
     _outputs: dict[StepPath, Output] = field(default_factory=dict)
@@ -60,7 +61,7 @@ class DryRun:
 
     def _real_steps(self) -> set[StepPath]:
         """Those that no stand-in and no other seed would change, unless they only prepare for one that would change."""
-        replaced = {*self.cast.scales, *self.cast.barred}
+        replaced = {*self.stand_ins.scales, *self.stand_ins.barred}
         varied = {at for at, node in self.nodes.items() if node.seeded or node.all_inputs & replaced}
         gated = ((phase.name, cell.name, phase.gate) for phase, cell in self.plan.cells() if phase.gate)
         judged = {(phase, cell, check.step) for phase, cell, gate in gated for check in (*gate.checks, *gate.guards)}
@@ -68,8 +69,9 @@ class DryRun:
 
     def _obstacle(self, at: StepPath) -> str | None:
         node = self.nodes[at]
-        if barred := sorted(node.inputs & self.cast.barred.keys()):
-            return f"{self.cast.barred[barred[0]]}. Name one with `--stand-in {barred[0]}=PATH`"
+        if barred := sorted(node.inputs & self.stand_ins.barred.keys()):
+            named = action("rehearse", file=None, stand_ins={barred[0]: None})
+            return f"{self.stand_ins.barred[barred[0]]}. Name one with " + named
         if at in self._real:
             return _UNVARIED
         if missing := sorted(node.feeders - self._outputs.keys()):
@@ -87,7 +89,9 @@ class DryRun:
         run = CellRun(phase=phase.name, cell=cell.name, state="ran")
         for step in cell.steps:
             if obstacle := self._obstacle(at := (phase.name, cell.name, step.name)):
-                run = run.replace(state="skipped", why_skipped=run.why_skipped or f"At `{step.name}`: {obstacle}.")
+                run = run.replace(
+                    state="skipped", why_skipped=run.why_skipped or f"At `{step.name}`: " + obstacle + "."
+                )
                 continue
             self.timings.setdefault((phase.name, cell.name), [])
             self.workers.log.write_bytes(b"")
@@ -116,8 +120,8 @@ class DryRun:
         return {at[2]: StoredOutputs(self._store, self._outputs[at]) for at in paths if at in self._outputs}
 
     def _options(self, phase: Phase, cell: Cell, step: Step) -> dict[str, Any]:
-        here = (phase.name, cell.name, cell.variables, self._fresh(self.plan.seed_of(cell)))
-        binder = Binder(self.cast.handles, self.plan.separators, self.plan.phase, self._yielded, *here)
+        binder = Binder.of(self.plan, phase, cell, self.stand_ins.handles, self._yielded)
+        binder = replace(binder, seed=self._fresh(binder.seed))
         written = {n: v for n, v in step.options.items() if step.roles.get(n) == Role.SEED and isinstance(v, int)}
         return binder.bind(step.options | {name: self._fresh(value) for name, value in written.items()})
 
@@ -125,23 +129,21 @@ class DryRun:
         def show(share: float) -> None:
             self.workers.watcher(Update(phase.name, cell.name, step.name, share, *progress))
 
-        def outputs(*tasks: Task) -> list[Output]:
-            done = {n: self._store.store(packed) for n, packed in self.workers.carry_out(dict(enumerate(tasks)), show)}
-            return [done[n] for n in range(len(tasks))]
+        loaded: tuple[str, float] | None = None
 
+        def planned(device: str, _shards: int) -> None:
+            nonlocal loaded
+            loaded = device, time.monotonic()
+
+        inputs = self.nodes[phase.name, cell.name, step.name].all_inputs
+        scale = max((scale for name, scale in self.stand_ins.scales.items() if name in inputs), default=1)
         options, began = self._options(phase, cell, step), time.monotonic()
-        [(_, (shards, device))] = self.workers.carry_out({0: PlanShards(step.use, options)}, show)
-        inputs, loaded = self.nodes[phase.name, cell.name, step.name].all_inputs, time.monotonic()
-        scale = max((scale for name, scale in self.cast.scales.items() if name in inputs), default=1)
         try:
-            parts = outputs(*(RunShard(step.use, options, shard, is_whole=len(shards) == 1) for shard in shards))
-            return (
-                parts[0]
-                if len(parts) == 1
-                else outputs(Finish(step.use, options, [*map(self._store.packed, parts)]))[0]
-            )
+            return run_step(step.use, options, self.workers.carry_out, self._store, show, on_plan=planned)
         finally:  # A step that was cut short takes at least this long.
-            self.timings[phase.name, cell.name].append(Timing(device, loaded - began, time.monotonic() - loaded, scale))
+            if loaded:
+                device, at = loaded
+                self.timings[phase.name, cell.name].append(Timing(device, at - began, time.monotonic() - at, scale))
 
 
 def _end_of(log: Path) -> str:

@@ -51,17 +51,17 @@ def rehearse(
     with TemporaryDirectory(prefix="lab-rehearsal-") as scratch:
         folder = Path(scratch).resolve()
         (folder / "inputs").mkdir()
-        sealed = journal.read(lambda state: stand_ins.sealed_rows(state, plan))
-        cast = stand_ins.cast(draft, given, sealed, folder / "inputs", blame)
+        reserved = journal.read(lambda state: stand_ins.reserved_rows(state, plan))
+        pinned = stand_ins.pin_stand_ins(draft, given, reserved, folder / "inputs", blame)
         with closing(local_pool(draft.paths, plan, folder)) as pool:
             workers = TimedPool(pool, folder, watcher, script.minutes)
             gates = _simulate(plan, nodes, source, script, workers) if script.simulate else []
             pool.close()  # The run is timed from cold workers, as the real one will be.
-            run = DryRun(plan, nodes, cast, workers)
+            run = DryRun(plan, nodes, pinned, workers)
             cells = run.cells() if script.run else []
     if not script.simulate and not run.timings:
         why = cells[0].why_skipped if cells else "`run` is false."
-        raise BadInput(f"Nothing can be rehearsed. {why}", "Or simulate a gate, in a file given with `--with`.")
+        raise BadInput("Nothing can be rehearsed. " + why, "Or simulate a gate: " + advice.SIMULATE + ".")
     cost = estimate(plan, cells, run.timings, settings.prices) if any(run.timings.values()) else None
     doubts = [*advice.on_gates(plan, script, gates), *(advice.on_estimate(cost) if cost else ())]
     return Rehearsed(id=plan.id, cells=cells, estimate=cost, gates=gates, advice=doubts)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from lab.schema.terms import Budget
-from lab.schema.value import Value
+from lab.schema.value import FixText, Value
 
 
 class Rate(Value):
@@ -27,7 +27,7 @@ class CellRun(Value):
     phase: str
     cell: str
     state: Literal["ran", "crashed", "skipped"]
-    why_skipped: str = ""
+    why_skipped: FixText = ""
     crash: Crashed | None = None
     grounds: list[str] = []  # Guards that broke, and checks that had no usable value.
 
@@ -75,7 +75,7 @@ class Rehearsed(Value):
     cells: list[CellRun]
     estimate: Estimate | None
     gates: list[GatePower]
-    advice: list[str]
+    advice: list[FixText]
 
     @property
     def crashed(self) -> bool:

@@ -20,7 +20,7 @@ Blame = Callable[[str, str, str], BadInput]  # From a stand-in's name, a cause a
 
 
 @dataclass(frozen=True)
-class Sealed:
+class EvaluationRows:
     """A set of evaluation rows. `entry` registered it; the draft's own have none."""
 
     sha256: str
@@ -35,14 +35,14 @@ class StandIns:
     scales: dict[str, float] = field(default_factory=dict)  # For each stand-in with rows, real rows per row of its own.
 
 
-def sealed_rows(state: State, draft: Plan) -> list[Sealed]:
-    sealed = [Sealed(rows, draft.id, None) for rows in _evaluation_rows(state, draft, None)]
+def reserved_rows(state: State, draft: Plan) -> list[EvaluationRows]:
+    reserved = [EvaluationRows(rows, draft.id, None) for rows in _evaluation_rows(state, draft, None)]
     for protocol in state.listed("protocols"):
         if waiting := {(phase.name, cell.name) for phase, cell in stages.open_cells(state, protocol)}:
             registration = state.registration(protocol)
             found = _evaluation_rows(state, registration.plan, waiting)
-            sealed += [Sealed(rows, protocol, registration.entry) for rows in found]
-    return sealed
+            reserved += [EvaluationRows(rows, protocol, registration.entry) for rows in found]
+    return reserved
 
 
 def _evaluation_rows(state: State, plan: Plan, only: Container[tuple[str, str]] | None) -> list[str]:
@@ -55,13 +55,15 @@ def _evaluation_rows(state: State, plan: Plan, only: Container[tuple[str, str]] 
     return sorted(rows)
 
 
-def cast(draft: Submission, given: Mapping[str, Input], sealed: list[Sealed], stage: Path, blame: Blame) -> StandIns:
+def pin_stand_ins(
+    draft: Submission, given: Mapping[str, Input], reserved: list[EvaluationRows], stage: Path, blame: Blame
+) -> StandIns:
     """The paths in `given` are absolute, or on the hub."""
     pinner = Pinner(stage, stage, draft.pinner.own_folders, draft.pinner.find_result)
     stand_ins = {name: _pin(draft.plan, pinner, name, stand_in, blame) for name, stand_in in given.items()}
     pins = {**draft.plan.inputs, **{name: pin for name, (pin, _) in stand_ins.items()}}
     listings = draft.pinner.row_lists | pinner.row_lists
-    shared = dict(_sharing(pins, sealed, lambda rows: listings.get(rows) or Blobs(draft.paths.blobs).read(rows)))
+    shared = dict(_sharing(pins, reserved, lambda rows: listings.get(rows) or Blobs(draft.paths.blobs).read(rows)))
     result = StandIns()
     for name, real in draft.plan.inputs.items():
         if name in stand_ins and name in shared:
@@ -108,11 +110,11 @@ def _in_place_of(real: Handle, stand_in: Handle) -> Handle:
 
 
 def _sharing(
-    pins: Mapping[str, Pin], sealed: list[Sealed], read: Callable[[str], bytes]
-) -> Iterator[tuple[str, tuple[Sealed, int]]]:
-    """Each input that shares rows with a sealed set, with the first such set and how many rows."""
+    pins: Mapping[str, Pin], reserved: list[EvaluationRows], read: Callable[[str], bytes]
+) -> Iterator[tuple[str, tuple[EvaluationRows, int]]]:
+    """Each input that shares rows with a reserved set, with the first such set and how many rows."""
     waiting = {name: set(read(rows.sha256).split()) for name, pin in pins.items() if (rows := _rows(pin))}
-    for one in sealed:
+    for one in reserved:
         hashes = read(one.sha256).split() if waiting else []
         for name, count in [(name, len(own.intersection(hashes))) for name, own in waiting.items()]:
             if count:
@@ -120,14 +122,18 @@ def _sharing(
                 yield name, (one, count)
 
 
-def _owner(sealed: Sealed) -> str:
-    return "the draft" if sealed.entry is None else f"{sealed.protocol}, which is registered and has yet to run on them"
+def _owner(reserved: EvaluationRows) -> str:
+    return (
+        "the draft"
+        if reserved.entry is None
+        else f"{reserved.protocol}, which is registered and has yet to run on them"
+    )
 
 
-def _refusal(name: str, sealed: Sealed, count: int) -> Refused:
+def _refusal(name: str, reserved: EvaluationRows, count: int) -> Refused:
     return Refused(
         "register-first",
-        f"The stand-in for `{name}` shares {count:,} of its rows with the evaluation rows of {_owner(sealed)}.",
+        f"The stand-in for `{name}` shares {count:,} of its rows with the evaluation rows of {_owner(reserved)}.",
         "Name rows that no gate will be judged on. To look at these on record, register an exploratory protocol.",
-        sealed.entry,
+        reserved.entry,
     )

@@ -31,12 +31,12 @@ class TimedPool:
         self._deadline = time.monotonic() + 60 * self.minutes
 
     def carry_out(self, tasks: Mapping[int, Task], show: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
-        """`show` is told what share of the tasks is done."""
+        """As `Pool.carry_out`, until the time is up."""
 
         def tick(done: float) -> None:
             if time.monotonic() > self._deadline:
                 raise OutOfTime
-            show(done / max(len(tasks), 1))
+            show(done)
 
         tick(0)
         return self.pool.carry_out(tasks, self.log, tick)

@@ -1,12 +1,13 @@
 """One trial, carried out in a worker: draw a cell's tables, and run its statistics on them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from instruments import Column, Handle, InstrumentError, Part, Table
-from lab.execution.tasks import Finish, Packed, PlanShards, RunShard, Task
+from lab.execution.step import run_step
+from lab.execution.tasks import Packed, Task
 from lab.rehearsal import drawing
 from lab.rehearsal.dataflow import map_handles
 from lab.rehearsal.script import Levels, Variate
@@ -54,10 +55,10 @@ class Trial(Task):
         for metric in layout.means:
             owner, _, name = metric.partition(".")
             readings.setdefault(owner, {})[name] = StoredMetric(value=float(frame[metric].mean()))
-        crash = None
+        crash, here = None, _InPlace(folder)
         for step, options in layout.steps:
             try:
-                packed = _measure(step.use, refilled(options, tables), folder)
+                packed = run_step(step.use, refilled(options, tables), here.carry_out, here)
             except Exception as error:
                 message = error.message if isinstance(error, InstrumentError) else f"{type(error).__name__}: {error}"
                 crash = Crash(step=step.name, message=message, log=None)
@@ -67,13 +68,20 @@ class Trial(Task):
         return {step: Output(metrics=metrics) for step, metrics in readings.items()}, crash
 
 
-def _measure(use: str, options: dict[str, Any], folder: Path) -> Packed:
-    def unwatched(_share: float) -> None:
-        pass
+class _InPlace:
+    """Carries out tasks in this process, and stores nothing, which would take longer than the statistics."""
 
-    shards, _ = PlanShards(use, options).carry_out(folder, unwatched)
-    parts = [RunShard(use, options, shard, len(shards) == 1).carry_out(folder, unwatched) for shard in shards]
-    return parts[0] if len(parts) == 1 else Finish(use, options, parts).carry_out(folder, unwatched)
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def carry_out(self, tasks: Mapping[int, Task], tick: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
+        return ((number, task.carry_out(self._folder, tick)) for number, task in tasks.items())
+
+    def store(self, packed: Packed) -> Packed:
+        return packed
+
+    def packed(self, output: Packed) -> Packed:
+        return output
 
 
 def _tables(step: str, packed: Packed) -> list[Table]:

@@ -63,13 +63,16 @@ def shown(page: Page, view: Shown) -> None:
     page.say(f"{view.id}, registered by {view.actor} at {view.time[:19]}Z (entry {view.entry})", style="bold")
     page.verbatim(f"hash: {view.hash}")
     page.gap()
-    _tree(page, view.protocol, 0)
+    _tree(page, view.protocol | {"traits": None}, 0)
     for place, attempt in enumerate(view.attempts, 1):
         machine = attempt.environment
         page.heading(f"Attempt {place}: {attempt.outcome}, started {attempt.time[:19]}Z (entry {attempt.entry})")
         hardware = ", ".join((f"{machine['cores']} cores of {machine['processor']}", *machine["gpus"]))
         page.say(f"{attempt.cause} {machine['python']} on {machine['system']}; {hardware}.".strip(), 2, hang=0)
-        page.say(f"{count(len(machine['packages']), 'package')}, which --json lists.", 2)
+        page.say(
+            f"{count(len(machine['packages']), 'package')}, which --json lists with the instruments' source hashes.",
+            2,
+        )
 
 
 def _reading_order(key: str) -> tuple[int, str]:

@@ -12,6 +12,7 @@ from lab.advisor.rules.claim import can_confirm
 from lab.advisor.state import State
 from lab.queries.status import CellStatus, cell_status
 from lab.schema.errors import BadInput
+from lab.schema.fixes import action
 
 TEMPLATES = {
     "benchmark": "One score on one benchmark, from any program.",
@@ -48,7 +49,7 @@ def statements_on(state: State, protocol: str) -> list[dict[str, object]]:
     judged = [cell for cell in cells if cell.failure or (cell.state in ("passed", *BAD) and cell.checks)]
     statements = [_statement(state, cell) for cell in judged or cells if cell.failure or cell.metrics or cell.grounds]
     if not statements:
-        raise BadInput(f"{protocol} has no result to report.", f"`lab status {protocol}` shows what is next.")
+        raise BadInput(f"{protocol} has no result to report.", action("status", id=protocol) + " shows what is next.")
     return statements
 
 

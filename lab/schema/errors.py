@@ -1,5 +1,10 @@
 """Every error that the lab raises on purpose names its cause and its fix, and has an exit status."""
 
+from dataclasses import asdict
+from typing import Any
+
+from lab.schema.fixes import Action, Fix
+
 
 class LabError(Exception):
     code: str
@@ -8,13 +13,14 @@ class LabError(Exception):
     def __init__(self, message: str, fix: str = "") -> None:
         super().__init__(message)
         self.message = message
-        self.fix = fix
+        self.fix = Fix(fix)
 
     def __str__(self) -> str:
         return f"{self.message} {self.fix}".strip()
 
-    def as_json(self) -> dict[str, str | int | None]:
-        return {"code": self.code, "message": self.message, "fix": self.fix}
+    def as_json(self) -> dict[str, Any]:
+        actions = [asdict(part) for part in self.fix.parts if isinstance(part, Action)]
+        return {"code": self.code, "message": self.message, "fix": self.fix, "actions": actions}
 
 
 class EnvironmentFailed(LabError):
@@ -37,7 +43,7 @@ class Refused(LabError):
         self.code = rule
         self.entry = entry
 
-    def as_json(self) -> dict[str, str | int | None]:
+    def as_json(self) -> dict[str, Any]:
         return {**super().as_json(), "entry": self.entry}
 
 
@@ -51,5 +57,5 @@ class VerificationFailed(LabError):
         super().__init__(message, fix)
         self.entry = entry
 
-    def as_json(self) -> dict[str, str | int | None]:
+    def as_json(self) -> dict[str, Any]:
         return {**super().as_json(), "entry": self.entry}

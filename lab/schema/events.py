@@ -5,8 +5,10 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from lab.schema.claim import Claim
-from lab.schema.plan import Plan, Snapshot
+from lab.schema.plan import InstrumentPin, Plan, Snapshot
 from lab.schema.value import Value
+
+Pins = dict[str, InstrumentPin]  # Of each `model NAME` and `instrument NAME`, as it is at the time.
 
 
 class Event(Value):
@@ -66,7 +68,8 @@ class ProtocolEvent(Event):
 
 class RunStarted(ProtocolEvent):
     kind = "run_started"
-    found: dict[str, str]  # The hash, as it is now, of each `model NAME` and `instrument NAME`.
+    found: Pins
+    sources: dict[str, str] = {}  # The SHA-256 of each instrument's source.
     environment: str  # A stored file.
 
 
@@ -124,6 +127,7 @@ class RunEnded(RunEvent):
 class Withdrawn(ProtocolEvent):
     kind = "withdrawn"
     reason: str
+    found: Pins = {}  # Of the instruments alone.
 
 
 class SignedEvent(Event):

@@ -6,8 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from instruments import Traits
 from lab.schema.terms import Check, Gate, Preamble, Scalar
 from lab.schema.value import Value, digest
+
+InstrumentPin = int | str  # Its behaviour version or, if it declares none, the SHA-256 of its source.
 
 
 class ModelPin(Value):
@@ -108,7 +111,8 @@ class Phase(Value):
 
 class Plan(Preamble):
     inputs: dict[str, Pin]
-    instruments: dict[str, str]  # The SHA-256 of each one's source.
+    instruments: dict[str, InstrumentPin]
+    traits: dict[str, Traits]
     phases: tuple[Phase, ...]  # Each comes after those that it needs.
 
     @cached_property

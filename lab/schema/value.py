@@ -4,7 +4,9 @@ import hashlib
 from typing import Any, Self
 
 import rfc8785
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, SkipValidation
+
+FixText = SkipValidation[str]  # Validation would turn a `Fix` into plain text.
 
 
 class Value(BaseModel):

@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,14 @@ from lab import Lab
 from lab.registration.pinning import files_under
 from lab.registration.upload_policy import stays_inside
 from lab.schema.errors import BadInput, EnvironmentFailed, Refused, VerificationFailed
+from lab.schema.fixes import Fix
 from lab.store.paths import LabPaths
 
 MAX_FILES = 5000
 MAX_PATH_BYTES = 240
 MAX_DEPTH = 12
 
-ErrorFields = dict[str, str | int | None]
+ErrorFields = dict[str, Any]
 
 _ABSOLUTE_PATH = re.compile(r"(?<![\w/])/[^\s'\"`,:;]*[^\s'\"`,:;.]")
 
@@ -137,7 +139,9 @@ class ServedWorkspace(AgentWorkspace):
         """Faults of the machine name its files, the key among them."""
         if error["code"] not in (EnvironmentFailed.code, VerificationFailed.code):
             return error
-        return error | {name: _ABSOLUTE_PATH.sub("[a server's file]", str(error[name])) for name in ("message", "fix")}
+        hide = partial(_ABSOLUTE_PATH.sub, "[a server's file]")
+        fix = Fix(*(hide(part) if isinstance(part, str) else part for part in error["fix"].parts))
+        return error | {"message": hide(error["message"]), "fix": fix}
 
 
 def _printable(path: str) -> str:

@@ -7,10 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from instruments import traits
 from lab.advisor import RULES_VERSION
 from lab.advisor.state import Changes, State
 from lab.schema import events
 from lab.schema.errors import EnvironmentFailed, Refused
+from lab.schema.upgrade import upgraded
 from ledger import Entry, Ledger, Records, View, Writer, canonical
 from ledger.entry import RECOVERED
 
@@ -23,8 +25,12 @@ def event_of(entry: Entry) -> events.Event | None:
         return None
     if entry.body["rules"] not in range(1, RULES_VERSION + 1) or entry.kind not in events.KINDS:
         raise EnvironmentFailed(f"Entry {entry.seq} was written by a later release.", "Upgrade prereg-lab.")
-    fields = {name: value for name, value in entry.body.items() if name not in ("rules", "cancels")}
-    return events.KINDS[entry.kind].model_validate(fields)
+    return upgraded(entry.kind, stored_fields(entry), entry.format)
+
+
+def stored_fields(entry: Entry) -> dict[str, Any]:
+    """The event as it was written, over which its hashes and signatures hold."""
+    return {name: value for name, value in entry.body.items() if name not in ("rules", "cancels")}
 
 
 def body_of(event: events.Event, changes: Changes) -> dict[str, Any]:
@@ -49,9 +55,9 @@ def as_stored(event: events.Event) -> events.Event:
 
 
 def _advisor_source_hash() -> str:
-    here = Path(__file__).parent
-    files = sorted((Path(__file__), *here.glob("advisor/**/*.py"), *here.glob("protocol/*.py")))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    here = Path(__file__).parents[1]
+    files = sorted((__file__, traits.__file__, *map(str, (*here.glob("advisor/**/*.py"), *here.glob("schema/*.py")))))
+    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()
 
 
 class AdvisorProjection:
@@ -63,9 +69,9 @@ class AdvisorProjection:
         state, changed = State(records.get), {}
         for entry in entries:
             event = event_of(entry)
-            changes = (evolve(state, event, entry.seq) if event else own_changes(state, entry)).records
-            state.apply(changes)
-            changed.update(changes)
+            changes = evolve(state, event, entry.seq, entry.body["rules"]) if event else own_changes(state, entry)
+            state.apply(changes.records)
+            changed.update(changes.records)
         return as_texts(changed)
 
 
@@ -103,7 +109,7 @@ class Journal:
         def ahead(state: State) -> T:
             assert self.head
             seq = self.head.seq + 1
-            return then(evolve(state, decide(state, as_stored(propose(state)), seq), seq))
+            return then(evolve(state, decide(state, as_stored(propose(state)), seq, RULES_VERSION), seq, RULES_VERSION))
 
         return self.read(ahead)
 
@@ -128,7 +134,7 @@ class Journal:
                 refusal = events.Refusal(
                     rule=refused.code,
                     message=refused.message,
-                    fix=refused.fix,
+                    fix=str(refused.fix),
                     entry=refused.entry,
                     proposed=proposal.kind,
                     proposal=proposal.as_json(),
@@ -143,7 +149,7 @@ class Journal:
     def _append(self, writer: Writer, state: State, event: events.Event) -> Entry:
         from lab.advisor.evolve import evolve
 
-        changes = evolve(state, event, writer.head.seq + 1)
+        changes = evolve(state, event, writer.head.seq + 1, RULES_VERSION)
         self.head = None  # So that the cached records are dropped if the append is cut off.
         entry = writer.append(event.kind, body_of(event, changes), self.actor, as_texts(changes.records))
         state.apply(changes.records)

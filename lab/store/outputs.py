@@ -12,6 +12,7 @@ from lab.advisor.records import CellRecord
 from lab.advisor.state import State
 from lab.schema import references
 from lab.schema.events import Output
+from lab.schema.fixes import action
 from lab.schema.plan import Cell, Snapshot
 from lab.schema.terms import Scalar
 from ledger import Blobs
@@ -57,7 +58,9 @@ def result_table(
     records = (state.cell(f"{protocol}/{phase}/{name}") for name in planned if not only or name in only)
     cells = [cell for cell in records if cell.ended and step in cell.steps]
     if not cells:
-        raise InputError(f"{protocol}/{phase} has no result of `{step}`.", f"`lab status {protocol}` shows why.")
+        raise InputError(
+            f"{protocol}/{phase} has no result of `{step}`.", action("status", id=protocol) + " shows why."
+        )
     for cell in cells:
         if table not in (names := table_names(cell.steps[step])):
             raise InputError(f"`{step}` of {cell.path} has no table `{table}`.", suggest(table, names))

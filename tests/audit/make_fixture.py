@@ -1,4 +1,4 @@
-"""Makes the stored lab of format 1, with every kind of entry: python -m tests.audit.make_fixture
+"""Makes the stored lab of the current format, with every kind of entry: python -m tests.audit.make_fixture
 
 Later releases must go on verifying what is stored. Run this only for a format that has not been released.
 """
@@ -11,13 +11,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from lab import Lab
+from ledger.entry import FORMAT
 from tests.audit.authority import serving
 from tests.audit.support import bare_repository, configure_witness, write_history
 from tests.lab.bench import SCORE, Bench, gated
 from tests.ledger.support import cut_back
 from tests.models.tiny import save_tiny_model
 
-FIXTURE = Path(__file__).with_name("format-1")
+FIXTURE = Path(__file__).with_name(f"format-{FORMAT}")
 
 
 def stop(_update):

@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 )
 
 from lab import Lab, Refused
-from lab.advisor.rules.frozen import pins_of
+from lab.advisor.pins import pins_of
 from lab.advisor.stages import next_cell
 from lab.schema import events
 from tests.lab.bench import SCORE, Bench, after, command, gated

@@ -4,6 +4,7 @@ from lab.advisor import stages
 from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.errors import Refused
+from lab.schema.fixes import action
 from lab.schema.plan import Plan
 
 RULE = "cancel"
@@ -32,7 +33,9 @@ def something_can_run(state: State, protocol: str) -> None:
         raise Refused(
             RULE,
             f"{protocol} waits for {other}/{name}, which {'is halted' if halted else 'has not passed yet'}.",
-            f"`lab status {other}` shows what that needs." if halted else f"Run that first: `lab run {other}`.",
+            action("status", id=other) + " shows what that needs."
+            if halted
+            else "Run that first: " + action("run", id=other) + ".",
             state.registration(other).entry,
         )
 
@@ -40,4 +43,4 @@ def something_can_run(state: State, protocol: str) -> None:
 def is_next(state: State, event: events.CellStarted) -> None:
     due = stages.next_cell(state, event.protocol)
     if not due or (due[0].name, due[1].name) != (event.phase, event.cell):
-        raise Refused(RULE, f"{event.path} may not start now.", f"`lab status {event.protocol}` shows why.")
+        raise Refused(RULE, f"{event.path} may not start now.", action("status", id=event.protocol) + " shows why.")

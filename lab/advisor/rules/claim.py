@@ -4,12 +4,14 @@ import re
 
 from lab.advisor import citations, stages
 from lab.advisor.contests import favours_new, heard_by
+from lab.advisor.figures import figure, known_cells
 from lab.advisor.labels import reuse, way_to_prospective
 from lab.advisor.records import BAD, OPEN, CellRecord, ClaimRecord
 from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.claim import FIGURE, Claim, Statement
 from lab.schema.errors import Refused
+from lab.schema.fixes import action
 
 RULE = "claim"
 
@@ -31,7 +33,7 @@ def supported(state: State, event: events.Claimed) -> None:
     if FIGURE.search(claim.title):
         raise Refused(RULE, "The title holds a figure.", "Move it to a statement.")
     for citation in claim.evidence:
-        citations.cited(state, citation)
+        known_cells(state, citation)
     for number_, statement in enumerate(claim.statements, 1):
         _statement(state, statement, f"Statement {number_}")
     if claim.narrows and not state.claim(claim.id):
@@ -52,35 +54,39 @@ def _unedited(state: State, claim: Claim) -> None:
         raise Refused(
             RULE,
             f"The claim {claim.id} is on record ({earlier.state}), and a claim is never edited.",
-            f"{adding}Narrow it with a new id and `narrows: {claim.id}`, or retract it with `lab retract {claim.id}`.",
+            f"{adding}Narrow it with a new id and `narrows: {claim.id}`, or retract it with "
+            + action("retract", id=claim.id)
+            + ".",
             earlier.entry,
         )
 
 
 def _statement(state: State, statement: Statement, name: str) -> None:
+    for citation in statement.cites:
+        known_cells(state, citation)
+    figured = [figure(state, reference).cell for reference in FIGURE.findall(statement.text)]
     cells = citations.of_statement(state, statement)
     if not cells:
         raise Refused(RULE, f"{name} cites nothing.", "Add `cites: [ID/phase]`.")
     paths = {cell.path for cell in cells}
-    for figure in citations.figures(state, statement):
-        if figure.cell.path not in paths:
+    for cell in figured:
+        if cell.path not in paths:
             fix = "Add it to `cites`, or give the figure in a statement of its own."
-            raise Refused(RULE, f"{name} takes a figure from {figure.cell.path}, which it does not cite.", fix)
+            raise Refused(RULE, f"{name} takes a figure from {cell.path}, which it does not cite.", fix)
     for cell in cells:
         if state.stage(cell) in OPEN:
-            fix = f"Run it first, or cite only what has ended. See `lab status {cell.protocol}`."
+            fix = "Run it first, or cite only what has ended. See " + action("status", id=cell.protocol) + "."
             raise Refused(
                 RULE, f"{name} cites {cell.path}, which has not ended.", fix, state.registration(cell.protocol).entry
             )
     if statement.status == "confirmed":
         for cell in cells:
             _confirmable(state, cell, name)
-        figured = (figure.cell for figure in citations.figures(state, statement))
         leaning_on = cells if all(reuse(state, cell) for cell in cells) else figured
         for cell in leaning_on:
             if seen := reuse(state, cell):
                 message = f"{name} is `confirmed`, but rests on {cell.path}, which is `reused-data`."
-                raise Refused(RULE, message, f"Write `as: descriptive`. {way_to_prospective(state, cell)}", seen.entry)
+                raise Refused(RULE, message, "Write `as: descriptive`. " + way_to_prospective(state, cell), seen.entry)
     elif statement.status == "failed" and not any(cell.failure or state.stage(cell) in BAD for cell in cells):
         raise Refused(RULE, f"{name} is `failed`, yet nothing that it cites failed.", "Write `as: descriptive`.")
 
@@ -111,7 +117,10 @@ def _confirmable(state: State, cell: CellRecord, name: str) -> None:
         fix = "Write `as: descriptive`" + ", or wait for a reviewer to release it" * progress.halted + "."
         raise refuse(f"{cell.protocol} {'is halted' if progress.halted else 'was rejected'}", fix)
     if (stage := stages.phase_stage(state, cell.protocol, cell.phase)) in OPEN:
-        raise refuse(f"the other cells of its gate have not run ({stage})", f"Finish them: `lab run {cell.protocol}`.")
+        raise refuse(
+            f"the other cells of its gate have not run ({stage})",
+            "Finish them: " + action("run", id=cell.protocol) + ".",
+        )
     for other in citations.replications(state, cell):
         if state.stage(other) != "passed":
             raise refuse(f"it stands or falls with {other.path} ({state.stage(other)})", about=other)
@@ -130,7 +139,7 @@ def _narrower(state: State, claim: Claim, wider: ClaimRecord) -> None:
 def _standing(state: State, name: str) -> ClaimRecord:
     claim = state.claim(name)
     if not claim:
-        raise Refused(RULE, f"There is no claim `{name}`.", "`lab status` lists the claims.")
+        raise Refused(RULE, f"There is no claim `{name}`.", action("status") + " lists the claims.")
     if claim.ending:
         raise Refused(RULE, f"The claim {name} is {claim.ending} already.", "Make a new claim.", claim.entry)
     return claim

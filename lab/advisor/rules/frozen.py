@@ -1,9 +1,11 @@
 """`frozen`: a registered id never changes, and a run starts only under its pins."""
 
+from lab.advisor.pins import new_versions, pins_of
 from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.errors import Refused
-from lab.schema.plan import ModelPin, Plan
+from lab.schema.fixes import action
+from lab.schema.plan import InstrumentPin, ModelPin, Plan
 
 RULE = "frozen"
 
@@ -17,25 +19,30 @@ def new_id(state: State, event: events.Registered) -> None:
     earlier = state.registration(name)
     if earlier.hash == event.hash:
         raise Refused(
-            RULE, f"{name} is registered already.", f"See what is next with `lab status {name}`.", earlier.entry
+            RULE,
+            f"{name} is registered already.",
+            "See what is next with " + action("status", id=name) + ".",
+            earlier.entry,
         )
     fix = "Give the changed protocol a new `id`."
     if not state.progress(name).attempts and state.progress(name).withdrawn is None:
-        fix += f" Nothing has run, so `lab withdraw {name}` is free."
+        fix += " Nothing has run, so " + action("withdraw", id=name) + " is free."
     raise Refused(RULE, f"{name} is registered with other contents, and never changes.", fix, earlier.entry)
-
-
-def pins_of(plan: Plan) -> dict[str, str]:
-    models = {f"model {name}": pin.sha256 for name, pin in plan.inputs.items() if isinstance(pin, ModelPin)}
-    return models | {f"instrument {name}": sha256 for name, sha256 in plan.instruments.items()}
 
 
 def pins_match(state: State, event: events.RunStarted) -> None:
     plan = state.plan(event.protocol)
-    changed = {what: sha256 for what, sha256 in sorted(pins_of(plan).items()) if event.found.get(what) != sha256}
+    changed = {what: pin for what, pin in sorted(pins_of(plan).items()) if event.found.get(what) != pin}
     if not changed:
         return
-    restore = " and ".join(_to_restore(plan, what, sha256) for what, sha256 in changed.items())
+    entry, withdraw = state.registration(plan.id).entry, action("withdraw", id=plan.id)
+    if names := new_versions(plan, event.found):
+        message = f"Since {plan.id} was registered, an upgrade has changed what these compute: {', '.join(names)}."
+        fix = (
+            "Finish it under the earlier release. Or " + withdraw + ", which is then no failure, and register it anew."
+        )
+        raise Refused(RULE, message, fix, entry)
+    restore = " and ".join(_to_restore(plan, what, pin) for what, pin in changed.items())
     started = any(cell.started and not cell.ended and cell.binding for cell in state.cells(plan.id))
     cost = (
         "A cell has started, so that counts as a failure, which an amendment may follow" if started else "That is free"
@@ -43,14 +50,15 @@ def pins_match(state: State, event: events.RunStarted) -> None:
     raise Refused(
         RULE,
         f"Since {plan.id} was registered, these have changed or gone: {', '.join(changed)}.",
-        f"Restore {restore}. Or `lab withdraw {plan.id}` and register it under a new id. {cost}.",
-        state.registration(plan.id).entry,
+        f"Restore {restore}. Or " + withdraw + f" and register it under a new id. {cost}.",
+        entry,
     )
 
 
-def _to_restore(plan: Plan, what: str, sha256: str) -> str:
+def _to_restore(plan: Plan, what: str, pinned: InstrumentPin) -> str:
     kind, _, name = what.partition(" ")
     pin = plan.inputs.get(name)
     if kind == "model" and isinstance(pin, ModelPin):
         return f"the files of {pin.name}" + (f" at {pin.revision[:12]}" if pin.revision else "")
-    return f"the release of `{name}` whose source hashes to {sha256[:12]}"
+    which = f"behaviour version is {pinned}" if isinstance(pinned, int) else f"source hashes to {pinned[:12]}"
+    return f"the release of `{name}` whose {which}"

@@ -2,9 +2,11 @@
 
 from lab.advisor import kinship, stages
 from lab.advisor.records import OPEN, CellRecord
-from lab.advisor.rules.disclose import crashed, way_forward
+from lab.advisor.relations import crashed
+from lab.advisor.rules.disclose import way_forward
 from lab.advisor.state import State
 from lab.schema.errors import Refused
+from lab.schema.fixes import action
 
 RULE = "no-retry"
 
@@ -33,9 +35,15 @@ def no_twin(state: State, protocol: str) -> None:
 
 def _instead(state: State, twin: CellRecord) -> str:
     if not twin.started:
-        return f"Run that one (`lab run {twin.protocol}`), or withdraw it for free (`lab withdraw {twin.protocol}`)."
+        return (
+            "Run that one ("
+            + action("run", id=twin.protocol)
+            + "), or withdraw it for free ("
+            + action("withdraw", id=twin.protocol)
+            + ")."
+        )
     if not twin.ended:
-        return f"Let that one finish: `lab run {twin.protocol}` resumes it."
+        return "Let that one finish: " + action("run", id=twin.protocol) + " resumes it."
     return way_forward(state, twin)
 
 
@@ -47,7 +55,9 @@ def unfinished(state: State, protocol: str) -> None:
         raise Refused(
             "cancel" if stage == "cancelled" else RULE,
             f"{protocol} is finished ({stage}), and does not run again.",
-            way_forward(state, failure) if failure else f"`lab status {protocol}` shows its results and what is next.",
+            way_forward(state, failure)
+            if failure
+            else action("status", id=protocol) + " shows its results and what is next.",
             max(cell.ended or 0 for cell in cells),
         )
 
@@ -61,6 +71,6 @@ def withdrawable(state: State, protocol: str) -> None:
         raise Refused(
             RULE,
             f"{protocol} is finished ({stages.protocol_stage(state, protocol)}), and a verdict cannot be withdrawn.",
-            "Report it with `lab claim`.",
+            "Report it with " + action("claim") + ".",
             max(cell.ended or 0 for cell in state.cells(protocol)),
         )

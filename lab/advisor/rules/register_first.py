@@ -4,6 +4,7 @@ from instruments.errors import suggest
 from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.errors import Refused
+from lab.schema.fixes import action
 from lab.schema.plan import Plan, ResultPin
 
 RULE = "register-first"
@@ -12,8 +13,12 @@ RULE = "register-first"
 def registered(state: State, protocol: str, where: str = "") -> None:
     if not state.has(protocol):
         known = state.listed("protocols")
-        fix = f"Name a protocol by its `id`, after `lab register FILE`. {suggest(protocol, known) if known else ''}"
-        raise Refused(RULE, f"No protocol `{protocol}` is registered{where}.", fix.strip())
+        fix = (
+            "Name a protocol by its `id`, after "
+            + action("register", file=None)
+            + (f". {suggest(protocol, known)}" if known else ".")
+        )
+        raise Refused(RULE, f"No protocol `{protocol}` is registered{where}.", fix)
 
 
 def known_references(state: State, plan: Plan) -> None:
@@ -35,7 +40,11 @@ def known_references(state: State, plan: Plan) -> None:
 def in_a_run(state: State, event: events.RunEvent) -> None:
     registered(state, event.protocol)
     if not state.progress(event.protocol).running:
-        raise Refused(RULE, f"No run of {event.protocol} is under way.", f"Start one with `lab run {event.protocol}`.")
+        raise Refused(
+            RULE,
+            f"No run of {event.protocol} is under way.",
+            "Start one with " + action("run", id=event.protocol) + ".",
+        )
 
 
 def in_order(state: State, event: events.CellEvent) -> None:
@@ -51,4 +60,6 @@ def in_order(state: State, event: events.CellEvent) -> None:
                 return
             case events.CellFinished() if (event.crash.step if event.crash else None) == due:
                 return
-    raise Refused(RULE, f"{event.path} is not waiting for this result.", "Results come only from `lab run`.")
+    raise Refused(
+        RULE, f"{event.path} is not waiting for this result.", "Results come only from " + action("run") + "."
+    )

@@ -4,6 +4,7 @@ from lab.advisor import stages
 from lab.advisor.rules.disclose import way_forward
 from lab.advisor.state import State
 from lab.schema.errors import Refused
+from lab.schema.fixes import action
 
 RULE = "resume"
 
@@ -11,7 +12,7 @@ RULE = "resume"
 def resumable(state: State, protocol: str) -> None:
     progress = state.progress(protocol)
     if progress.running:
-        fix = f"Wait for it. `lab status {protocol}` shows how far it is."
+        fix = "Wait for it. " + action("status", id=protocol) + " shows how far it is."
         raise Refused(RULE, f"{protocol} is running already.", fix, progress.attempts[-1].entry)
     if not any(stages.open_cells(state, protocol)):
         for cell in state.cells(protocol):

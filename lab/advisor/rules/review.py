@@ -4,6 +4,7 @@ from lab.advisor.rules.register_first import registered
 from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.errors import Refused
+from lab.schema.fixes import action
 
 RULE = "review"
 
@@ -24,7 +25,11 @@ def _by_a_reviewer(state: State, event: events.SignedEvent) -> None:
             f"Ask {' or '.join(reviewers.values())} to give the same command with `--key` and their SSH key.",
         )
     if not reviewers and event.signer:
-        fix = "Enrol it with `lab enrol NAME PUBLIC_KEY`, or leave out `--key` to review it yourself."
+        fix = (
+            "Enrol it with "
+            + action("enrol", name=None, public_key=None)
+            + ", or leave out `--key` to review it yourself."
+        )
         raise Refused(RULE, "That key is not an enrolled reviewer's.", fix)
 
 
@@ -69,7 +74,7 @@ def decision(state: State, event: events.Reviewed) -> None:
         raise Refused(
             "surprise" if event.decision == "follow_up" else RULE,
             _NOT_OPEN[event.decision].format(event.subject),
-            f"`lab status {event.subject}` shows what is next. No review changes a verdict.",
+            action("status", id=event.subject) + " shows what is next. No review changes a verdict.",
         )
     still_open = claim.challenges if claim and event.decision == "waive" else {}
     if not set(event.challenges) <= set(still_open) or (still_open and not event.challenges):

@@ -2,6 +2,7 @@
 
 from lab.advisor.state import State
 from lab.schema.errors import Refused
+from lab.schema.fixes import action
 from lab.schema.plan import Plan
 
 RULE = "surprise"
@@ -13,8 +14,13 @@ def not_halted(state: State, protocol: str) -> None:
         raise Refused(
             RULE,
             f"{protocol} is halted by a surprise in {progress.halts[-1].cell}.",
-            f"A reviewer releases it with `lab approve {protocol}`, authorises one follow-up with "
-            f"`lab approve {protocol} --follow-up`, or ends it with `lab reject {protocol}`.",
+            "A reviewer releases it with "
+            + action("approve", id=protocol)
+            + ", authorises one follow-up with "
+            + action("approve", id=protocol, follow_up=True)
+            + ", or ends it with "
+            + action("reject", id=protocol)
+            + ".",
             progress.halts[-1].entry,
         )
 
@@ -27,11 +33,13 @@ def authorised_follow_up(state: State, plan: Plan) -> None:
             raise Refused(RULE, f"{after.protocol} met no surprise to follow up.", "Use another relation.", entry)
         halt = halts[-1]
         if not halt.follow_up:
-            fix = f"Ask a reviewer for `lab approve {after.protocol} --follow-up`."
+            fix = "Ask a reviewer for " + action("approve", id=after.protocol, follow_up=True) + "."
             raise Refused(RULE, f"No follow-up of {after.protocol} is authorised.", fix, halt.entry)
-        if halt.followed_by and any(cell.started or not cell.ended for cell in state.cells(halt.followed_by)):
+        if halt.followed_by and any(cell.tried or not cell.ended for cell in state.cells(halt.followed_by)):
             message = f"The one follow-up of {after.protocol} is {halt.followed_by}."
-            raise Refused(RULE, message, "Report both with `lab claim`.", state.registration(halt.followed_by).entry)
+            raise Refused(
+                RULE, message, "Report both with " + action("claim") + ".", state.registration(halt.followed_by).entry
+            )
         outcomes = ("passed", "failed") if any(phase.gate for phase in plan.phases) else ("done",)
         if missing := [outcome for outcome in outcomes if outcome not in after.readings]:
             line = ", ".join(f"{outcome}: TEXT" for outcome in outcomes)

@@ -23,6 +23,7 @@ from lab.execution.pool import TICK_SECONDS
 from lab.execution.ray.transfer import Payload, batches, deliver
 from lab.execution.ray.worker import RayWorker
 from lab.execution.tasks import Task
+from lab.registration import catalogue
 from lab.schema.errors import EnvironmentFailed
 from lab.schema.plan import Plan
 from lab.store.settings import RaySettings
@@ -42,7 +43,7 @@ class _Remote:
 class RayPool:
     def __init__(self, settings: RaySettings, plan: Plan, scratch: Path) -> None:
         """Returns once a first worker is fit, so that a cluster which is not spends none of a step's attempts."""
-        self._settings, self._pins, self._scratch = settings, plan.instruments, scratch
+        self._settings, self._sources, self._scratch = settings, catalogue.source_hashes(plan.instruments), scratch
         self._remotes: list[_Remote] = []
         self._connection = ExitStack()
         try:
@@ -112,7 +113,7 @@ class RayPool:
             max_concurrency=2,
             scheduling_strategy="SPREAD",
         ).remote()
-        self._remotes.append(_Remote(actor, actor.introduce.remote(list(self._pins))))
+        self._remotes.append(_Remote(actor, actor.introduce.remote(list(self._sources))))
         return self._remotes[-1]
 
     def _first_machine(self) -> dict[str, Any] | None:
@@ -129,9 +130,9 @@ class RayPool:
     def _is_fit(self, remote: _Remote, patience: float = 0) -> bool:
         if remote.machine is None and ray.wait([remote.introduction], timeout=patience)[0]:
             found, remote.machine = ray.get(remote.introduction)
-            if changed := [name for name, pin in self._pins.items() if found[name] != pin]:
+            if changed := [name for name, sha256 in self._sources.items() if found.get(name) != sha256]:
                 raise Interruption(
-                    f"A Ray node does not have the registered source of `{changed[0]}`.",
+                    f"A Ray node does not have this machine's source of `{changed[0]}`.",
                     "Install the same releases on every node.",
                 )
         return remote.machine is not None

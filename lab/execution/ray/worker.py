@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from instruments import InputError, InstrumentError, Interruption
+from instruments import InstrumentError, Interruption
 from instruments.command.workspace import remove
 from lab.execution import environment
 from lab.execution.pool import Pool
@@ -28,7 +28,7 @@ class RayWorker:
 
     def introduce(self, instruments: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
         """The source hash here of each instrument, and this machine."""
-        return {name: _pin(name) for name in instruments}, environment.describe({})
+        return catalogue.source_hashes(instruments), environment.describe({})
 
     def receive(self, batch: Batch, label: str, origin: str) -> None:
         deliver(batch, self._given)
@@ -76,10 +76,3 @@ class RayWorker:
         self._share = share
         if self._closing:
             raise Interruption("The run has ended.")
-
-
-def _pin(instrument: str) -> str:
-    try:
-        return catalogue.source_pin(catalogue.find(instrument))
-    except InputError:
-        return ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lab.advisor import citations
+from lab.advisor import figures
 from lab.queries.claims import ClaimStatus
 from lab.queries.numbers import with_interval
 from lab.queries.status import CellStatus
@@ -24,7 +24,7 @@ def sentence(sources: Sources, claim: str, place: int) -> Iterator[tuple[str, in
         if index % 2 == 0:
             yield piece, None
             continue
-        figure, metric = citations.figure(sources.state, piece), piece.strip().rpartition(":")[2]
+        figure, metric = figures.figure(sources.state, piece), piece.strip().rpartition(":")[2]
         path = figure.cell.path
         entry = sources.of_bar(path) if metric.endswith(".bar") else sources.of_metric(path, metric)
         yield with_interval(figure.value, *figure.interval or (None, None)), entry

@@ -9,6 +9,7 @@ from instruments.errors import suggest
 from lab import Lab
 from lab.queries.status import ProtocolStatus
 from lab.schema.errors import BadInput
+from lab.schema.fixes import Fix
 from lab.server import answers
 from lab.server.tools.base import Id, Offset, Tool, Wait
 from lab.server.workspace import AgentWorkspace
@@ -39,7 +40,7 @@ class Status(Tool):
         answer = answers.protocol(status, self.offset)
         if job and job.is_live:
             return answer | {"queue": job.summary, "next": ["Call `status` with `wait` until the run has ended."]}
-        return answer | ({"run_error": workspace.shown_error(job.error)} if job else {})
+        return answer | ({"run_error": workspace.shown_error(job.error | {"fix": Fix(*job.fix)})} if job else {})
 
 
 class Results(Tool):
