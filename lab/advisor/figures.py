@@ -8,7 +8,7 @@ from lab.advisor.judging import reading_of, usable_outputs
 from lab.advisor.records import CellRecord
 from lab.advisor.state import State
 from lab.schema.errors import Refused
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.terms import Check
 
 
@@ -50,9 +50,7 @@ def figure(state: State, reference: str) -> CitedValue:
     if not reading:
         known = [f"{step}.{name}" for step, output in cell.steps.items() for name in output.metrics]
         fix = (
-            suggest(metric, known)
-            if known and cell.ended
-            else action("status", id=cell.protocol) + " shows what has run."
+            suggest(metric, known) if known and cell.ended else advise("{status} shows what has run.", id=cell.protocol)
         )
         raise Refused("claim", f"{cell.path} has no result for `{metric}`.", fix, cell.ended)
     value = getattr(reading, wanted.end)

@@ -1,18 +1,17 @@
 """The labels of a cell. The lab computes them; nobody declares them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from math import inf
 
 from lab.advisor import kinship
 from lab.advisor.records import NO_ROWS, CellRecord, Sighting
 from lab.advisor.state import State
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.plan import DataPin
+from lab.schema.value import Value
 
 
-@dataclass(frozen=True)
-class Reuse:
+class Reuse(Value):
     share: float  # Of the cell's rows or, where it has none, of its seeds.
     entry: int  # The first that saw any.
 
@@ -39,7 +38,7 @@ def witnessed_to(state: State) -> int:
 
 def is_witnessed(state: State, protocol: str) -> bool:
     progress = state.progress(protocol)
-    return progress.witnessed if progress.attempts else witnessed_to(state) >= state.registration(protocol).entry
+    return progress.witnessed if progress.attempts else witnessed_to(state) >= state.entry(protocol)
 
 
 def is_self_reviewed(state: State, protocol: str) -> bool:
@@ -68,11 +67,7 @@ def way_to_prospective(state: State, cell: CellRecord) -> str:
     else:
         way = "It has only training rows, which then count as its data. To confirm it, add held-out rows as an input."
     if any(after.relation == "amendment" for after in plan.after):
-        way += (
-            " If the crash gave nothing away, a reviewer may say so: "
-            + action("approve", id=cell.protocol, clear_rows=True)
-            + "."
-        )
+        way += advise(" If the crash gave nothing away, a reviewer may say so: {approve:clear_rows}.", id=cell.protocol)
     return way
 
 
@@ -112,9 +107,9 @@ def reuse(state: State, cell: CellRecord) -> Reuse | None:
         return min(same_code, any_code) if profile.runs_code else same_code
 
     if profile.reads_result is not None:
-        return Reuse(1, profile.reads_result)
+        return Reuse(share=1, entry=profile.reads_result)
     if (leaked := share_trained_on(state, cell)) > 0.5:  # A few rows in both is a flaw of many real data sets.
-        return Reuse(leaked, registration.entry)
+        return Reuse(share=leaked, entry=registration.entry)
 
     def of_rows(sets: Iterable[str]) -> Reuse | None:
         return _reuse([(group.rows, first(group.sets)) for rows in sets for group in registration.overlaps[rows]])
@@ -130,4 +125,4 @@ def _reuse(groups: list[tuple[int, float]]) -> Reuse | None:
     seen = [(count, int(entry)) for count, entry in groups if entry < inf]
     if not seen:
         return None
-    return Reuse(sum(count for count, _ in seen) / sum(count for count, _ in groups), min(entry for _, entry in seen))
+    return Reuse(share=sum(n for n, _ in seen) / sum(n for n, _ in groups), entry=min(entry for _, entry in seen))

@@ -84,7 +84,7 @@ class Tracer:
                     fed.absorb(feeder, as_calibration=role == "calibration")
                 return token
 
-            nameless = references.map_texts(value, anonymous)
+            nameless = references.map_leaves(value, str, anonymous)
             if role == "seed" and isinstance(value, int):
                 own.seeds.add(value)
             # An option that is left unset does not count, so that a release which adds one keeps old failures binding.
@@ -117,10 +117,8 @@ class Tracer:
             return text, None
         reference = references.parse(text, self.plan.separators)
         if not isinstance(reference, InputReference):
-            cells = self.plan.phase[reference.phase].cells if reference.phase else (cell,)
-            steps = (
-                self.step(reference.phase or phase, c, reference.step) for c in cells if c.agrees_with(cell.variables)
-            )
+            cells = self.plan.phase[reference.phase].matching(cell.variables) if reference.phase else [cell]
+            steps = (self.step(reference.phase or phase, one, reference.step) for one in cells)
             return f"$.{reference.output}.{reference.column}{reference.member}", _joined(steps)
         match pin := self.plan.inputs[reference.name]:
             case ModelPin():

@@ -110,8 +110,7 @@ def waits_for(state: State, plan: Plan, phase: Phase) -> list[tuple[str, str]]:
 def examines_a_failure(state: State, plan: Plan, autopsy: Phase, cell: Cell) -> bool:
     assert autopsy.on_failure_of
     stages = state.progress(plan.id).cells[autopsy.on_failure_of]
-    examined = plan.phase[autopsy.on_failure_of].cells
-    return any(stages[other.name] in BAD and other.agrees_with(cell.variables) for other in examined)
+    return any(stages[other.name] in BAD for other in plan.phase[autopsy.on_failure_of].matching(cell.variables))
 
 
 def next_cell(state: State, protocol: str) -> tuple[Phase, Cell] | None:

@@ -62,6 +62,10 @@ class State:
     def registration(self, protocol: str) -> Registration:
         return self._known(f"plan:{protocol}", Registration)
 
+    def entry(self, protocol: str) -> int:
+        """The one that registered it."""
+        return self.registration(protocol).entry
+
     def plan(self, protocol: str) -> Plan:
         return self.registration(protocol).plan
 

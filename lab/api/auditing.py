@@ -14,19 +14,20 @@ from lab.advisor.state import State
 from lab.api.base import PathLike, known, valid_reason
 from lab.api.pages import Pages
 from lab.execution.updates import Watcher
+from lab.queries.log import LogEntry, log_entry
 from lab.schema.errors import BadInput
+from lab.schema.events import Witnessed
 from lab.store.errors import public
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
+from lab.witness.record import remote_of, witness
 from ledger import Blobs, Ledger, sshsig
+from ledger.chain import Checkpoint
 
 if TYPE_CHECKING:
     from lab.audit.reproduction import Reproduced
     from lab.audit.verify import Verified
     from lab.bundle.bundling import Bundled
-    from lab.queries.log import LogEntry
-    from lab.schema.events import Witnessed
-    from ledger.chain import Checkpoint
 
 EXPORTS = ("supplement", "latex", "osf", "aspredicted")
 NO_LICENCE = "No licence is given: ask the authors."
@@ -89,8 +90,6 @@ class Auditing(Pages):
     @public
     def witness(self) -> list[Witnessed]:
         """Shows the ledger to each witness in lab.toml."""
-        from lab.witness.record import witness
-
         witnesses = self.paths.settings().witness
         if not witnesses.git and not witnesses.timestamp:
             raise BadInput(
@@ -102,8 +101,6 @@ class Auditing(Pages):
     @public
     def recover(self, reason: str) -> LogEntry:
         """Carries on from an older copy of the lab, by recording for good which head was lost."""
-        from lab.queries.log import log_entry
-        from lab.witness.record import remote_of
 
         def witnessed_head() -> Checkpoint | None:
             address = self.paths.settings().witness.git
@@ -204,6 +201,6 @@ class Auditing(Pages):
                 return supplement(state, ledger, self.journal.head, name, self._is_alive)
             if not name:
                 raise BadInput("A form describes one protocol.", f"Name it: `lab export ID --format {format}`.")
-            return form(state, state.plan(name), ledger.entry(state.registration(name).entry))
+            return form(state, state.plan(name), ledger.entry(state.entry(name)))
 
         return (documents.latex if format == "latex" else documents.markdown)(self.journal.read(query))

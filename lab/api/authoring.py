@@ -1,20 +1,16 @@
 """Writing protocols and claims, and putting them on record."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lab.api.base import LabBase, PathLike, known, valid_name, valid_reason
 from lab.queries.claims import ClaimStatus, claim_status
+from lab.queries.registration import Checked, checked
 from lab.schema import events
+from lab.schema.claim import Claim
 from lab.schema.errors import BadInput
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.value import digest
 from lab.store.errors import public
-
-if TYPE_CHECKING:
-    from lab.queries.registration import Checked
 
 
 class Authoring(LabBase):
@@ -26,16 +22,13 @@ class Authoring(LabBase):
         if template != "claim":
             return starters.copy_template(template, Path(folder or self.paths.protocols / template))
         if source is None:
-            raise BadInput(
-                "A claim is drafted from a protocol.", "Name it: " + action("new", template="claim", id=None) + "."
-            )
+            raise BadInput("A claim is drafted from a protocol.", advise("Name it: {new}.", template="claim", id=None))
         statements = self.journal.read(lambda state: starters.statements_on(state, known(state, source)))
         return [starters.write_claim(source, statements, Path(folder or self.paths.protocols))]
 
     @public
     def check(self, file: PathLike) -> Checked:
         """Gives the answer that `register` would give, and records nothing."""
-        from lab.queries.registration import checked
         from lab.registration.submission import submitted
 
         with submitted(Path(file), self.paths, self.journal) as it:
@@ -45,7 +38,6 @@ class Authoring(LabBase):
 
     @public
     def register(self, file: PathLike) -> Checked:
-        from lab.queries.registration import checked
         from lab.registration.submission import submitted
 
         with submitted(Path(file), self.paths, self.journal) as it:
@@ -59,7 +51,6 @@ class Authoring(LabBase):
     def claim(self, file: PathLike, *, check_only: bool = False) -> ClaimStatus:
         """Puts a claim on record. Its state is `blocked` while a challenge is open."""
         from lab.registration.source import Source
-        from lab.schema.claim import Claim
 
         claim = Source.read(Path(file)).parse(Claim)
         event = events.Claimed(claim=claim, hash=digest(claim.as_json()))

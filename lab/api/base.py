@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Self
 
 from instruments.errors import suggest
 from lab.advisor.state import State
+from lab.queries.diff import MAX_FILE_BYTES
 from lab.queries.status import ProtocolStatus, protocol_status
 from lab.schema.errors import BadInput
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.store.errors import public
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
@@ -61,7 +62,6 @@ class LabBase:
         return locks.is_held(self.paths.run_lock(plan_hash))
 
     def _read_small(self, submission: Submission | None) -> Callable[[str], bytes | None]:
-        from lab.queries.diff import MAX_FILE_BYTES
 
         def read(sha256: str) -> bytes | None:
             path = (submission and submission.pinner.files.get(sha256)) or self.blobs.check(sha256)
@@ -93,12 +93,10 @@ def known(state: State, protocol: str) -> str:
     if not state.has(valid_name(protocol)):
         names = [*state.listed("protocols"), *state.listed("claims")]
         fix = (
-            "It is a claim: " + action("status", id=protocol) + " shows it."
-            if protocol in names
-            else suggest(protocol, names)
+            advise("It is a claim: {status} shows it.", id=protocol) if protocol in names else suggest(protocol, names)
         )
         raise BadInput(
             f"No protocol `{protocol}` is registered.",
-            fix if names else "Register one with " + action("register", file=None) + ".",
+            fix if names else advise("Register one with {register}.", file=None),
         )
     return protocol

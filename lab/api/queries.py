@@ -9,17 +9,17 @@ from instruments.errors import suggest
 from lab.advisor.state import State
 from lab.api.base import LabBase, PathLike, known, valid_name
 from lab.queries.claims import ClaimStatus, claim_status
+from lab.queries.diff import Diff, diff
 from lab.queries.front_page import FrontPage, front_page
+from lab.queries.log import LogEntry, log_entry
+from lab.queries.registration import Shown, shown
 from lab.queries.status import ProtocolStatus, protocol_status
 from lab.schema.errors import BadInput
 from lab.store.errors import public
+from lab.store.outputs import result_table, table_names, table_path
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from lab.queries.diff import Diff
-    from lab.queries.log import LogEntry
-    from lab.queries.registration import Shown
 
 
 class Queries(LabBase):
@@ -45,8 +45,6 @@ class Queries(LabBase):
     @public
     def show(self, protocol: str, *, logs: bool = False) -> Shown:
         """The plan as it was hashed, and each attempt with its environment. With `logs`, what the steps printed."""
-        from lab.queries.registration import shown
-
         return self.journal.read(
             lambda state: shown(state, known(state, protocol), self.journal.ledger, self.blobs, logs)
         )
@@ -54,8 +52,6 @@ class Queries(LabBase):
     @public
     def log(self, subject: str | None = None, *, last: int | None = None) -> list[LogEntry]:
         """The ledger's entries, oldest first: all, or those about one protocol or claim, refusals included."""
-        from lab.queries.log import log_entry
-
         ledger = self.journal.ledger
         if subject is None:
             return [log_entry(entry) for entry in ledger.entries(ledger.head().seq + 1 - last if last else 0)]
@@ -68,7 +64,6 @@ class Queries(LabBase):
     @public
     def results(self, protocol: str, table: str, *, cell: str | None = None) -> pd.DataFrame:
         """`table` is PHASE.STEP.TABLE. Cells are stacked, with their variables as columns."""
-        from lab.store.outputs import result_table, table_path
 
         def query(state: State) -> pd.DataFrame:
             known(state, protocol)
@@ -87,7 +82,6 @@ class Queries(LabBase):
     @public
     def diff(self, old: str, new: PathLike) -> Diff:
         """`old` is a registered protocol, and `new` another or a file."""
-        from lab.queries.diff import diff
         from lab.registration.submission import submitted
 
         before = self.journal.read(lambda state: state.plan(known(state, old)))
@@ -98,7 +92,5 @@ class Queries(LabBase):
 
 
 def _tables(state: State, protocol: str) -> list[str]:
-    from lab.store.outputs import table_names
-
     outputs = ((cell.phase, *step) for cell in state.cells(protocol) for step in cell.steps.items())
     return [f"{phase}.{step}.{table}" for phase, step, output in outputs for table in table_names(output)]

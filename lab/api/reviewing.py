@@ -1,10 +1,9 @@
 """What reviewers do."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 
+from lab.advisor.rules.review import subject_of
 from lab.advisor.state import State
 from lab.api.base import PathLike, valid_name, valid_reason
 from lab.api.queries import Queries
@@ -13,6 +12,7 @@ from lab.queries.status import ProtocolStatus
 from lab.schema import events
 from lab.schema.errors import BadInput
 from lab.store.errors import public
+from lab.store.signatures import signed
 from ledger import sshsig
 
 
@@ -58,8 +58,6 @@ class Reviewing(Queries):
     def _review(
         self, subject: str, decision: events.Decision, reason: str, key: PathLike | None, waive: Sequence[str]
     ) -> ProtocolStatus | ClaimStatus:
-        from lab.advisor.rules.review import subject_of
-
         subject_hash, serial = self.journal.read(lambda state: subject_of(state, subject))
         review = events.Reviewed(
             subject=subject,
@@ -73,6 +71,4 @@ class Reviewing(Queries):
         return self.status(subject)
 
     def _commit_signed(self, event: events.SignedEvent, key: PathLike | None) -> None:
-        from lab.store.signatures import signed
-
         self.journal.commit(signed(event, self.journal.ledger.id, Path(key).expanduser() if key else None))

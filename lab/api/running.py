@@ -7,7 +7,6 @@ from lab.execution.updates import Watcher
 from lab.queries.status import ProtocolStatus
 from lab.queue.job_queue import JobQueue
 from lab.queue.jobs import Executor, Job
-from lab.registration.catalogue import found_pins
 from lab.schema import events
 from lab.schema.errors import BadInput
 from lab.store.errors import public
@@ -67,6 +66,7 @@ class Running(LabBase):
         It is refused during a run, unless that is detached and `stopping` is given.
         """
         from lab.execution.attempts import in_charge
+        from lab.registration.catalogue import found_pins
 
         withdrawal = events.Withdrawn(protocol=valid_name(protocol), reason=valid_reason(reason) or "no reason given")
         queue = JobQueue(self.paths)

@@ -27,7 +27,7 @@ from lab.registration import catalogue
 from lab.registration.binding import Binder, Yield
 from lab.schema.errors import BadInput
 from lab.schema.events import Output
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.plan import Cell, Phase, Plan, Step
 from lab.schema.value import Value
 from lab.store.journal import Journal
@@ -81,7 +81,7 @@ def reproduce(
     plan, cells = journal.read(lambda state: (state.plan(protocol), state.cells(protocol)))
     ended = {(cell.phase, cell.name): cell for cell in cells if _has_result(cell)}
     if not ended:
-        raise BadInput(f"{protocol} has no result to reproduce.", action("status", id=protocol) + " shows why.")
+        raise BadInput(f"{protocol} has no result to reproduce.", advise("{status} shows why.", id=protocol))
     uses = {plan.phase[phase].cell[name].step(step).use for (phase, name), cell in ended.items() for step in cell.steps}
     if scope.full and not scope.may_run_code and (risky := sorted(filter(_runs_their_code, uses))):
         raise BadInput(

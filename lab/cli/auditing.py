@@ -1,30 +1,21 @@
 """Commands for checking the record, and for handing it to others."""
 
 import sys
-from contextlib import AbstractContextManager, nullcontext
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
+from lab.cli import audit_output
+from lab.cli.progress import watching
 from lab.cli.reviewing import OptionalId
 from lab.cli.shell import Shell, command
 from lab.render.page import Page
 from lab.schema.errors import BadInput, VerificationFailed
 
-if TYPE_CHECKING:
-    from lab import Lab
-
 audits = command("Audit")
 
 Bundle = Annotated[Path | None, typer.Option(metavar="FILE", help="Read this bundle instead of a lab.")]
-
-
-def _lab_or_bundle(shell: Shell, bundle: Path | None, **evidence: Any) -> "AbstractContextManager[Lab]":
-    from lab import Lab
-
-    return Lab.from_bundle(bundle, **evidence) if bundle else nullcontext(shell.lab)
 
 
 @audits
@@ -40,18 +31,14 @@ def verify(
     ] = None,
 ) -> None:
     """Check the chain, the signatures and every stored file, and replay the rules. Of the lab, or of a bundle."""
-    from lab.cli import audit_output
-
     evidence: dict[str, Any] = {"head": head, "witness": witness, "certificate": certificate}
-    with _lab_or_bundle(shell, bundle, **evidence) as lab:
+    with shell.lab_or_bundle(bundle, **evidence) as lab:
         shell.show(lab.verify() if bundle else lab.verify(**evidence), audit_output.verified)
 
 
 @audits
 def witness(shell: Shell) -> None:
     """Show the ledger to the witnesses in lab.toml: a git remote, a timestamp authority or both."""
-    from lab.cli import audit_output
-
     shell.show({"witnessed": shell.lab.witness()}, audit_output.witnessed)
 
 
@@ -82,7 +69,6 @@ def bundle(
 ) -> None:
     """Write the whole record as one zip, an RO-Crate that anybody can check."""
     from lab.api.auditing import NO_LICENCE
-    from lab.cli import audit_output
 
     made = shell.lab.bundle(
         out,
@@ -110,10 +96,7 @@ def reproduce(
     model: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="A folder with a pinned model.")] = None,
 ) -> int:
     """Recompute the results of one protocol, or of all. No verdict changes. The exit status is 5 if they disagree."""
-    from lab.cli import audit_output
-    from lab.cli.progress import watching
-
-    with _lab_or_bundle(shell, bundle) as lab, watching() as watcher:
+    with shell.lab_or_bundle(bundle) as lab, watching() as watcher:
         names = [protocol] if protocol else lab.reproducible()
         if not names:
             raise BadInput("No protocol has a result to reproduce.", "`lab status` shows what has run.")
@@ -128,11 +111,7 @@ def reproduce(
     return VerificationFailed.exit_status if any(one.agrees is False for one in found) else 0
 
 
-class Export(StrEnum):
-    supplement = "supplement"
-    latex = "latex"
-    osf = "osf"
-    aspredicted = "aspredicted"
+Export = Literal["supplement", "latex", "osf", "aspredicted"]
 
 
 @audits
@@ -141,11 +120,11 @@ def export(
     protocol: OptionalId = None,
     form: Annotated[
         Export, typer.Option("--format", case_sensitive=False, help="`latex` is the supplement; the rest is Markdown.")
-    ] = Export.supplement,
+    ] = "supplement",
     bundle: Bundle = None,
 ) -> None:
     """Print a supplement with every gate, deviation and cost, or a protocol as a registry's form."""
-    with _lab_or_bundle(shell, bundle) as lab:
+    with shell.lab_or_bundle(bundle) as lab:
         text = lab.export(protocol, form)
     if shell.as_json:
         shell.show({"format": form, "text": text}, lambda _page, _view: None)
@@ -165,29 +144,22 @@ def recover(
     shell.show(entry, lambda page, _: page.say(text))
 
 
-class KeyAction(StrEnum):
-    show = "show"
-    rotate = "rotate"
-    export = "export"
-    import_ = "import"
-
-
 @audits
 def key(
     shell: Shell,
-    action: Annotated[KeyAction, typer.Argument()] = KeyAction.show,
+    action: Annotated[Literal["show", "rotate", "export", "import"], typer.Argument()] = "show",
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None,
 ) -> None:
     """Show or rotate the lab's signing key. To move to another machine, export it to FILE and import that there."""
-    if (file is None) == (action in (KeyAction.export, KeyAction.import_)):
+    if (file is None) == (action in ("export", "import")):
         usage = f"lab key {action}{' FILE' * (file is None)}"
         raise BadInput(f"`lab key {action}` takes {'no' if file else 'a'} file.", f"Write `{usage}`.")
     lab, note = shell.lab, ""
-    if file and action == KeyAction.export:
+    if file and action == "export":
         found, note = lab.export_key(file), f"Wrote {file}. It is not encrypted: keep it as you would a password."
     elif file:
         found, note = lab.import_key(file), "This account can now write to the lab. Stop writing on the old machine."
-    elif action == KeyAction.rotate:
+    elif action == "rotate":
         found, note = lab.rotate_key(), "The old key can sign nothing more. Back up the new one: `lab key export FILE`."
     else:
         found = lab.key()

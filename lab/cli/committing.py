@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from lab.cli.progress import watching
 from lab.cli.shell import GATE_NOT_PASSED, File, Id, Shell, command
+from lab.render import notices, terminal
 from lab.schema.errors import BadInput, Refused
 
 commits = command("Commit")
@@ -16,8 +18,6 @@ _BOOKING = "What a detached run waits for. Default: an estimate."
 @commits
 def register(shell: Shell, file: File) -> None:
     """Pin a protocol's inputs, and freeze it in the ledger."""
-    from lab.render import notices
-
     shell.show(shell.lab.register(file), notices.registered)
 
 
@@ -32,9 +32,6 @@ def run(
     gpus: Annotated[int | None, typer.Option(min=0, metavar="N", help=_BOOKING)] = None,
 ) -> int:
     """Run a registered protocol, or resume it."""
-    from lab.cli.progress import watching
-    from lab.render import terminal
-
     if detach:
         job = shell.lab.detach(protocol, executor=executor, cores=cores, memory_gib=memory, gpus=gpus)
         follow = f"Follow it with `lab queue` and `lab status {protocol}`, or stop it with `lab stop {protocol}`."
@@ -53,8 +50,6 @@ def run(
 @commits
 def withdraw(shell: Shell, protocol: Id, reason: Reason = "") -> None:
     """Give up a protocol. That is free, except for a cell that has started, which counts as a failure."""
-    from lab.render import terminal
-
     shell.show(shell.lab.withdraw(protocol, reason), terminal.protocol)
 
 
@@ -63,8 +58,6 @@ def claim(
     shell: Shell, file: File, check: Annotated[bool, typer.Option("--check", help="Record nothing.")] = False
 ) -> int:
     """State what the results show. The exit status is 3 while a challenge blocks the claim."""
-    from lab.render import terminal
-
     status = shell.lab.claim(file, check_only=check)
     shell.show(status, terminal.claim)
     return Refused.exit_status if status.state == "blocked" else 0
@@ -73,6 +66,4 @@ def claim(
 @commits
 def retract(shell: Shell, claim: Id, reason: Reason = "") -> None:
     """Take back a claim. It stays on view, marked as retracted."""
-    from lab.render import terminal
-
     shell.show(shell.lab.retract(claim, reason), terminal.claim)

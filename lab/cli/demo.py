@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
+from lab.cli.progress import watching
 from lab.cli.shell import Shell, command, new_page, print_page
+from lab.render import terminal
 
 
 @command("Other")
@@ -16,9 +18,7 @@ def demo(
     model: Annotated[str | None, typer.Option(metavar="NAME", help="Default: SmolLM2-135M-Instruct.")] = None,
 ) -> None:
     """In a new lab, take a real model from a failed gate to a claim."""
-    from lab.cli.progress import watching
     from lab.demo.story import tell
-    from lab.render import terminal
 
     def narrate(text: str, style: str) -> None:
         (page := new_page()).say(text, 0 if style == "bold" else 3, style, hang=3 if style == "bold" else 2)

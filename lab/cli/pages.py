@@ -21,11 +21,10 @@ def report(
     out: Annotated[Path, typer.Option(metavar="FILE", help="Only an earlier page is replaced.")] = Path("report.html"),
 ) -> None:
     """Write the whole record as one HTML file: claims, failures, gates and figures."""
-    from lab import Lab
     from lab.render.html.saving import destination
 
     path = destination(out)
-    with Lab.from_bundle(bundle) if bundle else shell.lab as lab:
+    with shell.lab_or_bundle(bundle) as lab:
         _write(shell, lab.report(), path)
 
 

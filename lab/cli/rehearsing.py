@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from lab.cli.progress import watching
+from lab.cli.rehearsal_output import draw
 from lab.cli.shell import GATE_NOT_PASSED, File, Shell, command
 from lab.schema.errors import BadInput
 
@@ -24,9 +26,6 @@ def rehearse(
     ] = None,
 ) -> int:
     """Try a draft on stand-in rows or simulated tables, for crashes, power and cost. Record nothing."""
-    from lab.cli.progress import watching
-    from lab.cli.rehearsal_output import draw
-
     stand_ins = {}
     for text in stand_in or ():
         name, _, path = text.partition("=")

@@ -8,6 +8,7 @@ import typer
 
 from lab.cli.committing import Reason
 from lab.cli.shell import Id, Shell, command
+from lab.render import notices, terminal
 from lab.schema.errors import BadInput
 
 reviews = command("Review")
@@ -27,8 +28,6 @@ def status(
     watch: Annotated[bool, typer.Option("--watch", help="Follow a run, or wait for one, until it ends.")] = False,
 ) -> None:
     """Show what needs a person, then each gate beside what was measured."""
-    from lab.render import terminal
-
     if watch:
         from lab.cli.watch import follow
 
@@ -41,8 +40,6 @@ def show(
     shell: Shell, protocol: Id, logs: Annotated[bool, typer.Option("--logs", help="What its steps printed.")] = False
 ) -> None:
     """Show a protocol as it was hashed, and each attempt to run it."""
-    from lab.render import notices
-
     shell.show(shell.lab.show(protocol, logs=logs), notices.logs if logs else notices.shown)
 
 
@@ -53,16 +50,12 @@ def log(
     last: Annotated[int | None, typer.Option("--last", "-n", min=1, metavar="N", help="Only the last N.")] = None,
 ) -> None:
     """List the ledger's entries, or those about one protocol or claim."""
-    from lab.render import notices
-
     shell.show(shell.lab.log(subject, last=last), notices.log)
 
 
 @reviews
 def diff(shell: Shell, old: Id, new: Annotated[str, typer.Argument(metavar="ID|FILE")]) -> None:
     """Show what differs between two protocols: method, bars, rows and code."""
-    from lab.render import notices
-
     shell.show(shell.lab.diff(old, new), notices.diff)
 
 
@@ -106,8 +99,6 @@ def approve(
     waive: Annotated[list[str] | None, typer.Option(metavar="CHALLENGE", help="Waive a challenge to a claim.")] = None,
 ) -> None:
     """Admit a protocol that waits for a reviewer, or release one that a surprise halted."""
-    from lab.render import terminal
-
     view = shell.lab.approve(subject, reason, key=key, follow_up=follow_up, clear_rows=clear_rows, waive=waive or ())
     shell.show(view, terminal.status)
 
@@ -115,8 +106,6 @@ def approve(
 @reviews
 def reject(shell: Shell, subject: Id, reason: Reason = "", key: Key = None) -> None:
     """End a protocol that waits or is halted, or a blocked claim."""
-    from lab.render import terminal
-
     shell.show(shell.lab.reject(subject, reason, key=key), terminal.status)
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from lab.cli.shell import Id, Shell, command
+from lab.render import terminal
 from lab.render.page import Page
 from lab.schema.errors import BadInput, EnvironmentFailed
 
@@ -98,6 +99,4 @@ def queue(shell: Shell) -> None:
 @serves
 def stop(shell: Shell, protocol: Id) -> None:
     """Take a detached run out of the queue, or interrupt it. `lab run` resumes it."""
-    from lab.render import terminal
-
     shell.show(shell.lab.stop(protocol), terminal.protocol)

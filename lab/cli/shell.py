@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from pathlib import Path
@@ -46,6 +47,11 @@ class Shell:
         from lab import Lab
 
         return Lab(self.folder)
+
+    def lab_or_bundle(self, bundle: Path | None, **evidence: Any) -> AbstractContextManager[Lab]:
+        from lab import Lab
+
+        return Lab.from_bundle(bundle, **evidence) if bundle else self.lab
 
     def show(self, view: V, draw: Callable[[Page, V], None]) -> None:
         if self.as_json:

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from lab.cli.shell import File, Shell, command
+from lab.render import notices
 from lab.render.page import Page
 
 writes = command("Write")
@@ -79,7 +80,6 @@ def schema(_shell: Shell, of: Annotated[Literal["protocol", "claim"], typer.Argu
 def instruments(shell: Shell, name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
     """List the instruments, or the options of one."""
     from lab.queries import reference
-    from lab.render import notices
 
     if name is None:
         shell.show(reference.summaries(), _draw_pairs)
@@ -90,6 +90,4 @@ def instruments(shell: Shell, name: Annotated[str | None, typer.Argument(metavar
 @writes
 def check(shell: Shell, file: File) -> None:
     """Give the answer that `register` would give, with advice. Record nothing."""
-    from lab.render import notices
-
     shell.show(shell.lab.check(file), lambda page, view: notices.checked(page, view, f"lab register {file}"))

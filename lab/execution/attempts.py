@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from instruments.command.workspace import remove
@@ -17,20 +16,11 @@ from ledger import Blobs, locks
 _LOCK_SECONDS = 1  # Outlasts a reader who is only testing the lock.
 
 
-@dataclass(frozen=True)
 class Work:
-    """A run's scratch folder."""
+    """A run's scratch folder, with the log of the step under way."""
 
-    folder: Path
-
-    @property
-    def log(self) -> Path:
-        """Of the step under way."""
-        return self.folder / "log"
-
-    @property
-    def spent(self) -> Path:
-        return self.folder / "spent.json"
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.log, self.spent = folder, folder / "log", folder / "spent.json"
 
 
 @contextmanager

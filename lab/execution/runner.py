@@ -26,7 +26,7 @@ from lab.registration.binding import Binder, Yield
 from lab.registration.catalogue import source_hashes
 from lab.schema import events
 from lab.schema.errors import EnvironmentFailed
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.plan import Cell, Phase, Plan, Step
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
@@ -94,7 +94,7 @@ class Runner:
             with suppress(LedgerError, OSError):  # On a full disk the next command records it.
                 self._end("interrupted", cause)
             if isinstance(error, Interruption | OSError):
-                fix = f"{getattr(error, 'fix', '')} ".lstrip() + action("run", id=self.plan.id) + " resumes it."
+                fix = f"{getattr(error, 'fix', '')} ".lstrip() + advise("{run} resumes it.", id=self.plan.id)
                 raise EnvironmentFailed(f"The run was interrupted, with no verdict. {cause}", fix) from error
             raise
         else:

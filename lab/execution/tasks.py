@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import mkdtemp
@@ -14,6 +14,7 @@ from instruments import Context, Instrument, InstrumentError, Metric, Model, Res
 from instruments.models.locate import model_files
 from lab.registration import catalogue
 from lab.sandbox.bubblewrap import Sandbox
+from lab.schema.references import leaves
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,7 @@ class Task:
             return Context(own, progress)
 
         def confine(arguments: Sequence[str], environment: Mapping[str, str], start_in: Path) -> list[str]:
-            files = [
-                model.path / file for model in _models(self.options) for file in model_files(model.path, model.name)
-            ]
+            files = [one.path / file for one in leaves(self.options, Model) for file in model_files(one.path, one.name)]
             gpu = instrument.device_used().startswith("cuda")
             return sandbox.around(arguments, environment, start_in, writable=[own], readable=files, gpu=gpu)
 
@@ -95,13 +94,6 @@ class Finish(Task):
 
 def _fresh(folder: Path) -> Path:
     return Path(mkdtemp(dir=folder))
-
-
-def _models(option: Any) -> Iterator[Model]:
-    if isinstance(option, Model):
-        yield option
-    for item in option.values() if isinstance(option, dict) else option if isinstance(option, list) else ():
-        yield from _models(item)
 
 
 def _finish(task: Task, instrument: Instrument, parts: list[Result], folder: Path) -> Packed:

@@ -75,7 +75,7 @@ def _family(state: State, protocol: str) -> list[str]:
         }
         pending += near - found
         found |= near
-    return sorted(found, key=lambda name: state.registration(name).entry)
+    return sorted(found, key=lambda name: state.entry(name))
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Block:

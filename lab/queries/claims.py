@@ -9,7 +9,7 @@ from lab.advisor.state import State
 from lab.queries.numbers import with_interval
 from lab.queries.status import CellStatus, cell_status, readings_of, related_failures
 from lab.schema.claim import FIGURE, Search
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.value import FixText, Value
 
 
@@ -81,7 +81,7 @@ def claim_status(state: State, name: str, most_failures: int | None = None) -> C
     self_reviewed = any(review.reviewer is None for review in record.reviews) or any(
         "self-reviewed" in cell.labels for statement in statements for cell in statement.cells
     )
-    waiver = "Or a reviewer waives one: " + action("approve", id=name, waive=next(iter(record.challenges), "")) + "."
+    waiver = advise("Or a reviewer waives one: {approve}.", id=name, waive=next(iter(record.challenges), ""))
     return ClaimStatus(
         id=name,
         hash=record.hash,

@@ -3,7 +3,7 @@
 from lab.advisor.state import State
 from lab.queries.claims import ClaimStatus, claim_status
 from lab.queries.status import IsAlive, ProtocolStatus, protocol_status
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.value import FixText, Value
 from ledger import sshsig
 
@@ -51,7 +51,7 @@ def front_page(state: State, head: str, entries: int, is_alive: IsAlive, everyth
         },
         next=[]
         if state.listed("protocols")
-        else ["Write a protocol, from " + action("new") + " if you like, then " + action("register", file=None) + "."],
+        else [advise("Write a protocol, from {new} if you like, then ") + advise("{register}.", file=None)],
     )
 
 

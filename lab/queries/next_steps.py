@@ -2,20 +2,15 @@
 
 from lab.advisor import citations, stages
 from lab.advisor.records import Stage
+from lab.advisor.rules.disclose import way_forward
 from lab.advisor.state import State
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 
 
 def next_steps(state: State, protocol: str, stage: Stage) -> list[str]:
     progress = state.progress(protocol)
     if progress.awaiting:
-        return [
-            "A reviewer admits it with "
-            + action("approve", id=protocol)
-            + ", or ends it with "
-            + action("reject", id=protocol)
-            + "."
-        ]
+        return [advise("A reviewer admits it with {approve}, or ends it with {reject}.", id=protocol)]
     if stage == "halted":
         halt = progress.halts[-1]
         follow_up = (
@@ -24,44 +19,27 @@ def next_steps(state: State, protocol: str, stage: Stage) -> list[str]:
             else f"Register its one follow-up, with `after: [{{protocol: {protocol}, as: follow_up, reason: TEXT, "
             "readings: {passed: TEXT, failed: TEXT}}]`."
             if halt.follow_up
-            else "Or they authorise one follow-up, with " + action("approve", id=protocol, follow_up=True) + "."
+            else advise("Or they authorise one follow-up, with {approve:follow_up}.", id=protocol)
         )
-        return [
-            "A reviewer releases it with "
-            + action("approve", id=protocol)
-            + ", or ends it with "
-            + action("reject", id=protocol)
-            + ".",
-            follow_up,
-        ]
+        return [advise("A reviewer releases it with {approve}, or ends it with {reject}.", id=protocol), follow_up]
     if stage == "running":
         return ["Let the run finish."]
     if stage in ("registered", "interrupted"):
         if stages.next_cell(state, protocol):
-            return [f"{'Resume' if stage == 'interrupted' else 'Run'} it: " + action("run", id=protocol) + "."]
+            return [f"{'Resume' if stage == 'interrupted' else 'Run'} it: " + advise("{run}.", id=protocol)]
         other, phase = stages.blocker(state, protocol)
         return [
-            f"It waits for {other}/{phase}: see "
-            + action("status", id=other)
-            + ". Then "
-            + action("run", id=protocol)
-            + "."
+            f"It waits for {other}/{phase}: see " + advise("{status}. Then ", id=other) + advise("{run}.", id=protocol)
         ]
     return _once_finished(state, protocol, stage) or ["Nothing is owed."]
 
 
 def _once_finished(state: State, protocol: str, stage: Stage) -> list[str]:
-    from lab.advisor.rules.disclose import way_forward
-
     plan, progress, cells = state.plan(protocol), state.progress(protocol), state.cells(protocol)
     steps = []
     if citations.unreported(state, protocol):
         steps.append(
-            "Report its verdicts: "
-            + action("new", template="claim", id=protocol)
-            + ", then "
-            + action("claim", file=None)
-            + "."
+            advise("Report its verdicts: {new}, then ", template="claim", id=protocol) + advise("{claim}.", file=None)
         )
     failure = next((cell for cell in cells if cell.failure), None)
     if followers := state.listed(f"followers {protocol}"):

@@ -6,7 +6,7 @@ from typing import Literal
 
 from lab.advisor import citations, contests, kinship, stages
 from lab.advisor.judging import Finding, judge, usable_outputs
-from lab.advisor.labels import labels, reuse
+from lab.advisor.labels import Reuse, labels, reuse
 from lab.advisor.records import Attempt, CellRecord, Review, Stage
 from lab.advisor.state import State
 from lab.queries.next_steps import next_steps
@@ -50,11 +50,6 @@ class CheckView(Value):
         return self.metric.removesuffix(f".{self.end}") if self.end else self.metric
 
 
-class ReuseView(Value):
-    share: float
-    entry: int
-
-
 class CellStatus(Value):
     path: str
     state: Stage
@@ -64,7 +59,7 @@ class CellStatus(Value):
     grounds: list[str]
     note: str  # Why it was cancelled, or how else it ended early.
     failure: bool
-    reused: ReuseView | None
+    reused: Reuse | None
     entry: int | None  # At which it ended.
     logs: dict[str, str]
 
@@ -211,7 +206,6 @@ def cell_status(state: State, cell: CellRecord) -> CellStatus:
         )
 
     crash = [f"{cell.crash.step} crashed: {cell.crash.message}"] if cell.crash and not cell.note else []
-    seen = reuse(state, cell) if phase.gate else None
     return CellStatus(
         path=cell.path,
         state=stage,
@@ -221,7 +215,7 @@ def cell_status(state: State, cell: CellRecord) -> CellStatus:
         grounds=[*crash, *filter(None, [cell.note]), *judgement.grounds] if judged else [],
         note=cell.note,
         failure=cell.failure,
-        reused=ReuseView(share=seen.share, entry=seen.entry) if seen else None,
+        reused=reuse(state, cell) if phase.gate else None,
         entry=cell.ended,
         logs=logs_of(cell),
     )

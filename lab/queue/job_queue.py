@@ -12,7 +12,7 @@ from pathlib import Path
 
 from lab.queue.jobs import Executor, Job, Resources
 from lab.schema.errors import EnvironmentFailed
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.store.paths import LabPaths
 from ledger import locks
 
@@ -95,6 +95,6 @@ class JobQueue:
         except (FileNotFoundError, ValueError):  # A power cut may leave it empty.
             return None
         if job.is_live and not was_held and not locks.is_held(path.with_suffix(".lock")):
-            died = EnvironmentFailed("Its process died.", action("run", id=job.protocol) + " starts or resumes it.")
+            died = EnvironmentFailed("Its process died.", advise("{run} starts or resumes it.", id=job.protocol))
             return job.failed(died)
         return job

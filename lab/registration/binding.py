@@ -38,7 +38,7 @@ class Binder:
         bound = {}
         for name, value in options.items():
             try:
-                bound[name] = references.map_texts(value, self._resolve)
+                bound[name] = references.map_leaves(value, str, self._resolve)
             except InputError as error:
                 raise InputError(error.message, error.fix, option=name) from None
         return bound
@@ -80,7 +80,7 @@ class Binder:
                 f"`{text}` reads the phase `{reference.phase}`, which is not sure to have run by then.",
                 f"Check the name, and list it under `needs: [{reference.phase}]`.",
             )
-        cells = [cell for cell in self.phases[reference.phase].cells if cell.agrees_with(self.variables)]
+        cells = self.phases[reference.phase].matching(self.variables)
         if not cells:
             raise InputError(
                 f"No cell of `{reference.phase}` has the variables of the cell `{self.cell}`.",

@@ -126,7 +126,7 @@ class Compiler:
                 options = {option: references.SEED for option, role in roles.items() if role == Role.SEED}
                 for option, value in (step.model_extra or {}).items():
                     with blaming(self.source, (*place, option)):
-                        options[option] = references.map_texts(value, lambda text: self._fill(text, variables))
+                        options[option] = references.map_leaves(value, str, lambda text: self._fill(text, variables))
                 instrument = self.source.validate(kind, binder.bind(options), place)
                 doubts = self.examine(use, instrument, self.source.folder)
                 outputs[step_name] = declared = instrument.outputs()

@@ -21,7 +21,7 @@ from ruamel.yaml.reader import ReaderError
 from instruments.data.jsonl import RepeatedKey, without_repeats
 from instruments.errors import suggest
 from lab.schema.errors import BadInput
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 24
@@ -57,7 +57,7 @@ class Source:
         try:
             document = self._plain(self._load(), (), count())
             if not isinstance(document, dict):
-                fix = action("new") + " writes a file to start from."
+                fix = advise("{new} writes a file to start from.")
                 raise BadInput(f"{self.path} does not hold `key: value` lines.", fix)
             return self.validate(model, document)
         except BadInput:

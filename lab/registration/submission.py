@@ -20,7 +20,7 @@ from lab.registration.source import Source
 from lab.registration.upload_policy import UploadPolicy
 from lab.schema import events
 from lab.schema.draft import Draft
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.plan import Pin, Plan, ResultPin
 from lab.schema.value import digest
 from lab.store.journal import Journal
@@ -114,8 +114,7 @@ def _pin_result(state: State, blobs: Blobs, text: str) -> tuple[ResultPin, Table
         raise InputError(f"No protocol `{protocol}` is registered.", suggest(protocol, state.listed("protocols")))
     if phase in state.plan(protocol).phase and stages.phase_stage(state, protocol, phase) in (*OPEN, "halted"):
         raise InputError(
-            f"{protocol}/{phase} has not ended, so it cannot be pinned.",
-            "Run it first: " + action("run", id=protocol) + ".",
+            f"{protocol}/{phase} has not ended, so it cannot be pinned.", advise("Run it first: {run}.", id=protocol)
         )
     cells, found = result_table(state, blobs, protocol, phase, step, table)
     hashes = {

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from lab.rehearsal.report import Estimate, GatePower
 from lab.rehearsal.script import Script
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.plan import Plan
 
 ENOUGH_POWER = 0.8
-SIMULATE = action("rehearse", file=None, simulate=None)
+SIMULATE = advise("{rehearse}", file=None, simulate=None)
 TOLERATED = 0.05  # Of false passes, and of trials lost to a guard.
 
 

@@ -2,24 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from instruments import Column, Handle, Role, Table
 from lab.registration.binding import Binder
 from lab.registration.submission import Submission
 from lab.schema import references
-from lab.schema.plan import Cell, Phase, Step
+from lab.schema.plan import Step
 from lab.schema.references import InputReference
 
 StepPath = tuple[str, str, str]  # Phase, cell and step.
-
-
-def map_handles(value: Any, change: Callable[[Handle], Any]) -> Any:
-    if isinstance(value, dict):
-        return {key: map_handles(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [map_handles(item, change) for item in value]
-    return change(value) if isinstance(value, Handle) else value
 
 
 @dataclass
@@ -27,11 +20,14 @@ class StepNode:
     step: Step
     options: dict[str, Any]  # Bound to what earlier steps declare.
     runs_code: bool
-    handles: list[Handle] = field(default_factory=list)
     inputs: set[str] = field(default_factory=set)  # Those that it reads itself,
     feeders: set[StepPath] = field(default_factory=set)  # and likewise the steps.
     all_inputs: set[str] = field(default_factory=set)  # With those that reach it through other steps.
     seeded: bool = False  # A seed changes what it measures, not only how that is resampled.
+
+    @cached_property
+    def handles(self) -> list[Handle]:
+        return references.leaves(self.options, Handle)
 
     @property
     def is_statistic(self) -> bool:
@@ -51,22 +47,16 @@ def dataflow(draft: Submission) -> dict[StepPath, StepNode]:
             node = nodes[phase.name, cell.name, step.name] = StepNode(
                 step, binder.bind(step.options), plan.traits[step.use].runs_code
             )
-            map_handles(node.options, node.handles.append)
             for reference in (references.parse(handle.ref, plan.separators) for handle in node.handles):
                 if isinstance(reference, InputReference):
                     node.inputs.add(reference.name)
                 else:
-                    cells = cells_read(plan.phase, reference.phase, cell)
+                    cells = plan.phase[reference.phase].matching(cell.variables) if reference.phase else [cell]
                     node.feeders.update((reference.phase or phase.name, one.name, reference.step) for one in cells)
             takes_seed = references.SEED in references.references_in(step.options) or Role.SEED in step.roles.values()
             node.seeded = (takes_seed and not node.is_statistic) or any(nodes[at].seeded for at in node.feeders)
             node.all_inputs = node.inputs.union(*(nodes[at].all_inputs for at in node.feeders))
     return nodes
-
-
-def cells_read(phases: Mapping[str, Phase], phase: str, reader: Cell) -> list[Cell]:
-    """The cells behind a reference to `phase`, which is empty for the reader's own."""
-    return [one for one in phases[phase].cells if one.agrees_with(reader.variables)] if phase else [reader]
 
 
 def upstream(

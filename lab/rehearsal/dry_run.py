@@ -18,7 +18,7 @@ from lab.rehearsal.report import CellRun, Crashed
 from lab.rehearsal.stand_ins import StandIns
 from lab.rehearsal.timed_pool import OutOfTime, TimedPool
 from lab.schema.events import Output
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.plan import Cell, Phase, Plan, Step
 from ledger import Blobs
 
@@ -70,7 +70,7 @@ class DryRun:
     def _obstacle(self, at: StepPath) -> str | None:
         node = self.nodes[at]
         if barred := sorted(node.inputs & self.stand_ins.barred.keys()):
-            named = action("rehearse", file=None, stand_ins={barred[0]: None})
+            named = advise("{rehearse}", file=None, stand_ins={barred[0]: None})
             return f"{self.stand_ins.barred[barred[0]]}. Name one with " + named
         if at in self._real:
             return _UNVARIED

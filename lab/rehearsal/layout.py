@@ -10,7 +10,7 @@ from instruments.errors import suggest
 from lab.registration import catalogue
 from lab.registration.source import Place, Source
 from lab.rehearsal import drawing
-from lab.rehearsal.dataflow import StepNode, StepPath, cells_read, upstream
+from lab.rehearsal.dataflow import StepNode, StepPath, upstream
 from lab.rehearsal.script import MAX_ROWS, Levels, Simulation
 from lab.rehearsal.trial import Layout, refilled
 from lab.schema import references
@@ -64,7 +64,9 @@ class Planner:
         """The variables of the cells that are stacked into the tables."""
         read = (references.parse(ref, self.plan.separators) for ref in declared)
         phases = [reference.phase for reference in read if isinstance(reference, StepReference) and reference.phase]
-        stacks = [[one.variables for one in cells_read(self.plan.phase, phase, cell)] for phase in phases] or [[{}]]
+        stacks = [[one.variables for one in self.plan.phase[phase].matching(cell.variables)] for phase in phases] or [
+            [{}]
+        ]
         if any(stack != stacks[0] for stack in stacks):
             message = "its statistics read phases with different `for_each`, and one simulation has one set of rows."
             raise self._error((), message, "Rehearse this gate on stand-in rows.")

@@ -9,11 +9,11 @@ from instruments import Column, Handle, InstrumentError, Part, Table
 from lab.execution.step import run_step
 from lab.execution.tasks import Packed, Task
 from lab.rehearsal import drawing
-from lab.rehearsal.dataflow import map_handles
 from lab.rehearsal.script import Levels, Variate
 from lab.schema.events import Crash, Output, StoredMetric
 from lab.schema.plan import Step
-from lab.store.outputs import metric_columns
+from lab.schema.references import map_leaves
+from lab.store.outputs import metrics_table
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,13 @@ class Layout:
     steps: list[tuple[Step, dict[str, Any]]]  # With their bound options.
 
 
-def refilled(options: dict[str, Any], tables: Mapping[str, Table]) -> dict[str, Any]:
+def refilled(options: dict[str, Any], tables: Mapping[str, Table]) -> Any:
     def refill(handle: Handle) -> Handle:
         if isinstance(handle, Column):
             return replace(handle, table=tables.get(handle.table.ref, handle.table))
         return tables.get(handle.ref, handle)
 
-    return {name: map_handles(value, refill) for name, value in options.items()}
+    return map_leaves(options, Handle, refill)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,11 @@ class Trial(Task):
                 crash = Crash(step=step.name, message=message, log=None)
                 break
             readings[step.name] = {name: StoredMetric(**asdict(metric)) for name, metric in packed.metrics.items()}
-            tables |= {table.ref: table for table in _tables(step.name, packed)}
+            made = {
+                name: Table(parts=(Part(t.path),), keys=t.keys, columns=t.columns) for name, t in packed.tables.items()
+            }
+            for name, table in {"metrics": metrics_table(readings[step.name]), **made}.items():
+                tables[f"${step.name}.{name}"] = replace(table, ref=f"${step.name}.{name}")
         return {step: Output(metrics=metrics) for step, metrics in readings.items()}, crash
 
 
@@ -82,18 +86,3 @@ class _InPlace:
 
     def packed(self, output: Packed) -> Packed:
         return output
-
-
-def _tables(step: str, packed: Packed) -> list[Table]:
-    row = {
-        column: value
-        for name, metric in packed.metrics.items()
-        for column, value in zip(metric_columns(name, True), (metric.value, metric.low, metric.high), strict=True)
-    }
-    return [
-        Table(ref=f"${step}.metrics", parts=(Part(None, row),), columns=tuple(row)),
-        *(
-            Table(ref=f"${step}.{name}", parts=(Part(table.path),), keys=table.keys, columns=table.columns)
-            for name, table in packed.tables.items()
-        ),
-    ]

@@ -12,7 +12,7 @@ from lab.advisor.rules.claim import can_confirm
 from lab.advisor.state import State
 from lab.queries.status import CellStatus, cell_status
 from lab.schema.errors import BadInput
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 
 TEMPLATES = {
     "benchmark": "One score on one benchmark, from any program.",
@@ -44,12 +44,12 @@ def statements_on(state: State, protocol: str) -> list[dict[str, object]]:
     own = state.cells(protocol)
     tested = (cell for cell in own if cell.binding and cell.started and cell.ended)
     family = {cell.path: cell for cell in (*own, *(o for c in tested for o in citations.replications(state, c)))}
-    ordered = sorted(family.values(), key=lambda cell: state.registration(cell.protocol).entry)
+    ordered = sorted(family.values(), key=lambda cell: state.entry(cell.protocol))
     cells = [cell_status(state, cell) for cell in ordered if cell.ended]
     judged = [cell for cell in cells if cell.failure or (cell.state in ("passed", *BAD) and cell.checks)]
     statements = [_statement(state, cell) for cell in judged or cells if cell.failure or cell.metrics or cell.grounds]
     if not statements:
-        raise BadInput(f"{protocol} has no result to report.", action("status", id=protocol) + " shows what is next.")
+        raise BadInput(f"{protocol} has no result to report.", advise("{status} shows what is next.", id=protocol))
     return statements
 
 

@@ -33,29 +33,27 @@ class BadInput(LabError):
     exit_status = 2
 
 
-class Refused(LabError):
-    """A rule forbids it. `code` is the rule's name, and `entry` the ledger entry that the refusal rests on."""
-
-    exit_status = 3
-
-    def __init__(self, rule: str, message: str, fix: str, entry: int | None = None) -> None:
-        super().__init__(message, fix)
-        self.code = rule
-        self.entry = entry
-
-    def as_json(self) -> dict[str, Any]:
-        return {**super().as_json(), "entry": self.entry}
-
-
-class VerificationFailed(LabError):
-    """`entry` is the first bad entry, where the fault lies in one."""
-
-    code = "verification"
-    exit_status = 5
-
+class _AboutAnEntry(LabError):
     def __init__(self, message: str, fix: str = "", entry: int | None = None) -> None:
         super().__init__(message, fix)
         self.entry = entry
 
     def as_json(self) -> dict[str, Any]:
         return {**super().as_json(), "entry": self.entry}
+
+
+class Refused(_AboutAnEntry):
+    """A rule forbids it. `code` is the rule's name, and `entry` the ledger entry that the refusal rests on."""
+
+    exit_status = 3
+
+    def __init__(self, rule: str, message: str, fix: str, entry: int | None = None) -> None:
+        super().__init__(message, fix, entry)
+        self.code = rule
+
+
+class VerificationFailed(_AboutAnEntry):
+    """`entry` is the first bad entry, where the fault lies in one."""
+
+    code = "verification"
+    exit_status = 5

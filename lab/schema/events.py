@@ -10,9 +10,15 @@ from lab.schema.value import Value
 
 Pins = dict[str, InstrumentPin]  # Of each `model NAME` and `instrument NAME`, as it is at the time.
 
+KINDS: dict[str, type["Event"]] = {}
+
 
 class Event(Value):
     kind: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            KINDS[cls.kind] = cls
 
 
 class Overlap(Value):
@@ -191,15 +197,6 @@ class Refusal(Event):
 
     def original(self) -> Event:
         return KINDS[self.proposed].model_validate(self.proposal)
-
-
-KINDS: dict[str, type[Event]] = {
-    event.kind: event
-    for event in (
-        *(Registered, RunStarted, CellStarted, ShardFinished, StepFinished, CellFinished, RunEnded, Withdrawn),
-        *(Enrolled, Reviewed, Claimed, Retracted, Witnessed, Refusal),
-    )
-}
 
 
 def subject_of(event: Event) -> str | None:

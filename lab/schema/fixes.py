@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from string import Formatter
 from typing import Any, Self
 
 _POSITIONAL = ("template", "id", "old", "new", "file", "name", "public_key")
@@ -51,6 +52,12 @@ def _spelt(parts: Iterable[str | Action], spell: Callable[[Action], str]) -> str
     return "".join(part if isinstance(part, str) else f"`{spell(part)}`" for part in parts)
 
 
-def action(command: str, /, **arguments: Any) -> str:
-    """Arguments are named as those of the MCP tool, where there is one."""
-    return Fix(Action(command, arguments))
+def advise(template: str, /, **arguments: Any) -> str:
+    """As in `advise("Use {run}, or {approve:follow_up}.", id=name)`: each field is an action, perhaps with a flag.
+
+    Arguments are named as those of the MCP tool, where there is one.
+    """
+    parts: list[str | Action] = []
+    for text, name, flag, _ in Formatter().parse(template):
+        parts += [text, Action(name, arguments | ({flag: True} if flag else {}))] if name else [text]
+    return Fix(*parts)

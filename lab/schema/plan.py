@@ -104,6 +104,10 @@ class Phase(Value):
     def cell(self) -> dict[str, Cell]:
         return {cell.name: cell for cell in self.cells}
 
+    def matching(self, variables: dict[str, Scalar]) -> list[Cell]:
+        """The cells that one with these variables reads."""
+        return [cell for cell in self.cells if cell.agrees_with(variables)]
+
     @property
     def passes_needed(self) -> int:
         return self.gate.cells if self.gate and self.gate.cells != "all" else len(self.cells)

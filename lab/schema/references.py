@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 SEED = "$seed"
 HEAD = re.compile(r"\$([\w-]*)")
 
@@ -66,18 +67,23 @@ def _tail(rest: str) -> dict[str, str]:
     )
 
 
-def map_texts(value: Any, change: Callable[[str], Any]) -> Any:
+def map_leaves(value: Any, kind: type[T], change: Callable[[T], Any]) -> Any:
+    """An option, or all of a step's, with each value of that kind changed."""
     if isinstance(value, dict):
-        return {key: map_texts(item, change) for key, item in value.items()}
+        return {key: map_leaves(item, kind, change) for key, item in value.items()}
     if isinstance(value, list):
-        return [map_texts(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
+        return [map_leaves(item, kind, change) for item in value]
+    return change(value) if isinstance(value, kind) else value
+
+
+def leaves(value: Any, kind: type[T]) -> list[T]:
+    found: list[T] = []
+    map_leaves(value, kind, found.append)
+    return found
 
 
 def references_in(value: Any) -> list[str]:
-    texts: list[str] = []
-    map_texts(value, texts.append)
-    return [text for text in texts if is_reference(text)]
+    return list(filter(is_reference, leaves(value, str)))
 
 
 def cell_word(value: Any) -> str:

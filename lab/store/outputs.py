@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from instruments import InputError, Part, Table
@@ -11,8 +11,8 @@ from lab.advisor.judging import usable_outputs
 from lab.advisor.records import CellRecord
 from lab.advisor.state import State
 from lab.schema import references
-from lab.schema.events import Output
-from lab.schema.fixes import action
+from lab.schema.events import Output, StoredMetric
+from lab.schema.fixes import advise
 from lab.schema.plan import Cell, Snapshot
 from lab.schema.terms import Scalar
 from ledger import Blobs
@@ -25,9 +25,13 @@ def table_names(output: Output) -> list[str]:
 def table_of(output: Output, name: str, blobs: Blobs) -> Table:
     if stored := output.tables.get(name):
         return Table(parts=(Part(blobs.check(stored.sha256)),), keys=stored.keys, columns=stored.columns)
+    return metrics_table(output.metrics)
+
+
+def metrics_table(metrics: Mapping[str, StoredMetric]) -> Table:
     row = {
         column: math.nan if value is None else value
-        for metric, reading in output.metrics.items()
+        for metric, reading in metrics.items()
         for column, value in zip(metric_columns(metric, True), (reading.value, reading.low, reading.high), strict=True)
     }
     return Table(parts=(Part(None, row),), columns=tuple(row))
@@ -58,9 +62,7 @@ def result_table(
     records = (state.cell(f"{protocol}/{phase}/{name}") for name in planned if not only or name in only)
     cells = [cell for cell in records if cell.ended and step in cell.steps]
     if not cells:
-        raise InputError(
-            f"{protocol}/{phase} has no result of `{step}`.", action("status", id=protocol) + " shows why."
-        )
+        raise InputError(f"{protocol}/{phase} has no result of `{step}`.", advise("{status} shows why.", id=protocol))
     for cell in cells:
         if table not in (names := table_names(cell.steps[step])):
             raise InputError(f"`{step}` of {cell.path} has no table `{table}`.", suggest(table, names))

@@ -1,7 +1,6 @@
 """A lab's folder: where things are."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from lab.schema.errors import BadInput
@@ -10,9 +9,12 @@ from lab.store.settings import FIRST_SETTINGS, Settings, read_settings
 SETTINGS_FILE = "lab.toml"
 
 
-@dataclass(frozen=True)
 class LabPaths:
-    root: Path
+    def __init__(self, root: Path) -> None:
+        self.root, self.ledger, self.protocols, self.runs = root, root / "ledger", root / "protocols", root / "runs"
+        self.blobs, self.queue = self.runs / "sha256", self.runs / "queue"
+        self.served = root / "served"  # Exists once a token has been issued.
+        self.uploads = self.served / "uploads"  # Holds a folder for each agent.
 
     @classmethod
     def find(cls, folder: str | os.PathLike[str] | None) -> "LabPaths":
@@ -24,36 +26,6 @@ class LabPaths:
                 return cls(candidate)
         where = f"in {start}" if named else f"in or above {start}"
         raise BadInput(f"There is no lab {where}.", "Make one with `lab init`, or name one with `--lab DIR`.")
-
-    @property
-    def ledger(self) -> Path:
-        return self.root / "ledger"
-
-    @property
-    def protocols(self) -> Path:
-        return self.root / "protocols"
-
-    @property
-    def runs(self) -> Path:
-        return self.root / "runs"
-
-    @property
-    def blobs(self) -> Path:
-        return self.runs / "sha256"
-
-    @property
-    def queue(self) -> Path:
-        return self.runs / "queue"
-
-    @property
-    def served(self) -> Path:
-        """Exists once a token has been issued."""
-        return self.root / "served"
-
-    @property
-    def uploads(self) -> Path:
-        """Holds a folder for each agent."""
-        return self.served / "uploads"
 
     def work(self, plan_hash: str) -> Path:
         """Scratch space of the protocol's run."""

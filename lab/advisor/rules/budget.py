@@ -19,7 +19,7 @@ def exceeded(budget: Budget, spent: events.Spent) -> str | None:
 def remains(state: State, event: events.CellStarted) -> None:
     if cause := exceeded(state.plan(event.protocol).budget, event.spent):
         fix = "Register the cells that never started in a new protocol."
-        raise Refused(RULE, f"{event.protocol} is {cause}.", fix, state.registration(event.protocol).entry)
+        raise Refused(RULE, f"{event.protocol} is {cause}.", fix, state.entry(event.protocol))
 
 
 def ending(state: State, event: events.RunEnded) -> None:

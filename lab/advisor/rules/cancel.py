@@ -4,7 +4,7 @@ from lab.advisor import stages
 from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.errors import Refused
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.plan import Plan
 
 RULE = "cancel"
@@ -22,7 +22,7 @@ def live_needs(state: State, plan: Plan) -> None:
                 RULE,
                 f"`{phase.name}` needs {stages.in_words(plan.id, lost)}, which can never pass.",
                 "Need a phase that passed or may yet pass, such as a successor's.",
-                max(filter(None, ends), default=state.registration(protocol).entry),
+                max(filter(None, ends), default=state.entry(protocol)),
             )
 
 
@@ -30,17 +30,12 @@ def something_can_run(state: State, protocol: str) -> None:
     if not stages.next_cell(state, protocol):
         other, name = stages.blocker(state, protocol)
         halted = state.progress(other).halted
-        raise Refused(
-            RULE,
-            f"{protocol} waits for {other}/{name}, which {'is halted' if halted else 'has not passed yet'}.",
-            action("status", id=other) + " shows what that needs."
-            if halted
-            else "Run that first: " + action("run", id=other) + ".",
-            state.registration(other).entry,
-        )
+        message = f"{protocol} waits for {other}/{name}, which {'is halted' if halted else 'has not passed yet'}."
+        fix = advise("{status} shows what that needs." if halted else "Run that first: {run}.", id=other)
+        raise Refused(RULE, message, fix, state.entry(other))
 
 
 def is_next(state: State, event: events.CellStarted) -> None:
     due = stages.next_cell(state, event.protocol)
     if not due or (due[0].name, due[1].name) != (event.phase, event.cell):
-        raise Refused(RULE, f"{event.path} may not start now.", action("status", id=event.protocol) + " shows why.")
+        raise Refused(RULE, f"{event.path} may not start now.", advise("{status} shows why.", id=event.protocol))

@@ -11,7 +11,7 @@ from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.claim import FIGURE, Claim, Statement
 from lab.schema.errors import Refused
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 
 RULE = "claim"
 
@@ -42,8 +42,9 @@ def supported(state: State, event: events.Claimed) -> None:
 
 def _unedited(state: State, claim: Claim) -> None:
     if state.has(claim.id):
-        entry = state.registration(claim.id).entry
-        raise Refused(RULE, f"`{claim.id}` is the id of a protocol.", "Give the claim another `id`.", entry)
+        raise Refused(
+            RULE, f"`{claim.id}` is the id of a protocol.", "Give the claim another `id`.", state.entry(claim.id)
+        )
     if not (earlier := state.claim(claim.id)):
         return
     old = earlier.claim
@@ -55,8 +56,7 @@ def _unedited(state: State, claim: Claim) -> None:
             RULE,
             f"The claim {claim.id} is on record ({earlier.state}), and a claim is never edited.",
             f"{adding}Narrow it with a new id and `narrows: {claim.id}`, or retract it with "
-            + action("retract", id=claim.id)
-            + ".",
+            + advise("{retract}.", id=claim.id),
             earlier.entry,
         )
 
@@ -75,10 +75,8 @@ def _statement(state: State, statement: Statement, name: str) -> None:
             raise Refused(RULE, f"{name} takes a figure from {cell.path}, which it does not cite.", fix)
     for cell in cells:
         if state.stage(cell) in OPEN:
-            fix = "Run it first, or cite only what has ended. See " + action("status", id=cell.protocol) + "."
-            raise Refused(
-                RULE, f"{name} cites {cell.path}, which has not ended.", fix, state.registration(cell.protocol).entry
-            )
+            fix = advise("Run it first, or cite only what has ended. See {status}.", id=cell.protocol)
+            raise Refused(RULE, f"{name} cites {cell.path}, which has not ended.", fix, state.entry(cell.protocol))
     if statement.status == "confirmed":
         for cell in cells:
             _confirmable(state, cell, name)
@@ -118,8 +116,7 @@ def _confirmable(state: State, cell: CellRecord, name: str) -> None:
         raise refuse(f"{cell.protocol} {'is halted' if progress.halted else 'was rejected'}", fix)
     if (stage := stages.phase_stage(state, cell.protocol, cell.phase)) in OPEN:
         raise refuse(
-            f"the other cells of its gate have not run ({stage})",
-            "Finish them: " + action("run", id=cell.protocol) + ".",
+            f"the other cells of its gate have not run ({stage})", advise("Finish them: {run}.", id=cell.protocol)
         )
     for other in citations.replications(state, cell):
         if state.stage(other) != "passed":
@@ -139,7 +136,7 @@ def _narrower(state: State, claim: Claim, wider: ClaimRecord) -> None:
 def _standing(state: State, name: str) -> ClaimRecord:
     claim = state.claim(name)
     if not claim:
-        raise Refused(RULE, f"There is no claim `{name}`.", action("status") + " lists the claims.")
+        raise Refused(RULE, f"There is no claim `{name}`.", advise("{status} lists the claims."))
     if claim.ending:
         raise Refused(RULE, f"The claim {name} is {claim.ending} already.", "Make a new claim.", claim.entry)
     return claim

@@ -9,7 +9,7 @@ from lab.advisor.records import OPEN, CellRecord
 from lab.advisor.relations import Pair, contestants, crashed, new_parts, standing
 from lab.advisor.state import State
 from lab.schema.errors import Refused
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.terms import After
 
 RULE = "disclose"
@@ -37,9 +37,7 @@ def disclosed(state: State, protocol: str, rules: int) -> None:
 def admitted(state: State, protocol: str) -> None:
     if awaiting := state.progress(protocol).awaiting:
         message = f"{protocol} waits for a reviewer: {'; '.join(awaiting)}."
-        raise Refused(
-            RULE, message, "Ask one for " + action("approve", id=protocol) + ".", state.registration(protocol).entry
-        )
+        raise Refused(RULE, message, advise("Ask one for {approve}.", id=protocol), state.entry(protocol))
 
 
 def way_forward(state: State, cell: CellRecord) -> str:
@@ -63,28 +61,24 @@ def _failures_of(state: State, after: After) -> list[CellRecord]:
     failures = [cell for cell in state.cells(after.protocol) if cell.failure]
     if not failures:
         message = f"{after.protocol} has no failure, so it has no {after.relation}."
-        raise Refused(RULE, message, "Remove that item of `after`.", state.registration(after.protocol).entry)
+        raise Refused(RULE, message, "Remove that item of `after`.", state.entry(after.protocol))
     return failures
 
 
 def _replication(state: State, protocol: str, after: After, _pairs: list[Pair]) -> None:
     originals = [cell for cell in state.cells(after.protocol) if cell.binding]
-    entry = state.registration(after.protocol).entry
+    entry = state.entry(after.protocol)
     gated = [cell for cell in state.cells(protocol) if cell.binding]
     related = [cell for cell in gated if any(_is_like(state, cell, original) for original in originals)]
     if not related:
         message = f"No gated cell has the method of one in {after.protocol}, so this is no replication."
-        raise Refused(RULE, message, action("diff", old=after.protocol, new=None) + " shows what differs.", entry)
+        raise Refused(RULE, message, advise("{diff} shows what differs.", old=after.protocol, new=None), entry)
     for cell in related:
         name = f"{cell.phase}/{cell.name}"
         same = [original for original in originals if original.profile.method == cell.profile.method]
         if not any(_bars(state, original) == _bars(state, cell) for original in same):
             message = f"A replication keeps method and bars; {name} changes the {'bars' if same else 'method'}."
-            fix = (
-                "Undo the change, which "
-                + action("diff", old=after.protocol, new=None)
-                + " shows, or register a successor."
-            )
+            fix = advise("Undo the change, which {diff} shows, or register a successor.", old=after.protocol, new=None)
             raise Refused(RULE, message, fix, entry)
         if seen := reuse(state, cell):
             what = "rows" if cell.profile.rows else "seeds"
@@ -133,7 +127,7 @@ def _successor(state: State, protocol: str, after: After, pairs: list[Pair]) -> 
     raised = [(doubt, failure) for doubt, failure in doubts if doubt]
     if raised and (pairs or len(raised) == len(doubts)):
         fix = "Use the method that an arbiter favoured, or leave out `arbiter` and ask a reviewer for approval."
-        raise Refused(RULE, raised[0][0], fix, state.registration(after.arbiter).entry)
+        raise Refused(RULE, raised[0][0], fix, state.entry(after.arbiter))
 
 
 def _doubt(state: State, arbiter: str, cell: CellRecord, failure: CellRecord) -> str:
@@ -169,7 +163,7 @@ def _amendment(state: State, _protocol: str, after: After, pairs: list[Pair]) ->
             RULE,
             f"Only a crash with no metric is amended, and {about.path if about else after.protocol} did not crash.",
             way_forward(state, about) if about else "Remove that item of `after`.",
-            about.ended if about else state.registration(after.protocol).entry,
+            about.ended if about else state.entry(after.protocol),
         )
 
 

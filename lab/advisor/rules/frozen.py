@@ -4,7 +4,7 @@ from lab.advisor.pins import new_versions, pins_of
 from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.errors import Refused
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.plan import InstrumentPin, ModelPin, Plan
 
 RULE = "frozen"
@@ -19,14 +19,11 @@ def new_id(state: State, event: events.Registered) -> None:
     earlier = state.registration(name)
     if earlier.hash == event.hash:
         raise Refused(
-            RULE,
-            f"{name} is registered already.",
-            "See what is next with " + action("status", id=name) + ".",
-            earlier.entry,
+            RULE, f"{name} is registered already.", advise("See what is next with {status}.", id=name), earlier.entry
         )
     fix = "Give the changed protocol a new `id`."
     if not state.progress(name).attempts and state.progress(name).withdrawn is None:
-        fix += " Nothing has run, so " + action("withdraw", id=name) + " is free."
+        fix += advise(" Nothing has run, so {withdraw} is free.", id=name)
     raise Refused(RULE, f"{name} is registered with other contents, and never changes.", fix, earlier.entry)
 
 
@@ -35,24 +32,17 @@ def pins_match(state: State, event: events.RunStarted) -> None:
     changed = {what: pin for what, pin in sorted(pins_of(plan).items()) if event.found.get(what) != pin}
     if not changed:
         return
-    entry, withdraw = state.registration(plan.id).entry, action("withdraw", id=plan.id)
+    entry = state.entry(plan.id)
     if names := new_versions(plan, event.found):
         message = f"Since {plan.id} was registered, an upgrade has changed what these compute: {', '.join(names)}."
-        fix = (
-            "Finish it under the earlier release. Or " + withdraw + ", which is then no failure, and register it anew."
-        )
+        fix = advise("Finish it on the earlier release, or {withdraw} at no cost and register it anew.", id=plan.id)
         raise Refused(RULE, message, fix, entry)
     restore = " and ".join(_to_restore(plan, what, pin) for what, pin in changed.items())
     started = any(cell.started and not cell.ended and cell.binding for cell in state.cells(plan.id))
-    cost = (
-        "A cell has started, so that counts as a failure, which an amendment may follow" if started else "That is free"
-    )
-    raise Refused(
-        RULE,
-        f"Since {plan.id} was registered, these have changed or gone: {', '.join(changed)}.",
-        f"Restore {restore}. Or " + withdraw + f" and register it under a new id. {cost}.",
-        entry,
-    )
+    cost = "A cell has started, so that counts as a failure, which an amendment may follow." if started else ""
+    fix = f"Restore {restore}. " + advise("Or {withdraw} and register it under a new id. ", id=plan.id)
+    message = f"Since {plan.id} was registered, these have changed or gone: {', '.join(changed)}."
+    raise Refused(RULE, message, fix + (cost or "That is free."), entry)
 
 
 def _to_restore(plan: Plan, what: str, pinned: InstrumentPin) -> str:

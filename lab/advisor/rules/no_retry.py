@@ -6,7 +6,7 @@ from lab.advisor.relations import crashed
 from lab.advisor.rules.disclose import way_forward
 from lab.advisor.state import State
 from lab.schema.errors import Refused
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 
 RULE = "no-retry"
 
@@ -29,21 +29,15 @@ def no_twin(state: State, protocol: str) -> None:
                 f"{cell.phase}/{cell.name} is a twin of {twin.path} ({stage}): it has the same method and models, and "
                 f"{shared}. Names, seeds, sizes and bars do not make a new experiment.",
                 _instead(state, twin),
-                twin.ended or twin.started or state.registration(twin.protocol).entry,
+                twin.ended or twin.started or state.entry(twin.protocol),
             )
 
 
 def _instead(state: State, twin: CellRecord) -> str:
     if not twin.started:
-        return (
-            "Run that one ("
-            + action("run", id=twin.protocol)
-            + "), or withdraw it for free ("
-            + action("withdraw", id=twin.protocol)
-            + ")."
-        )
+        return advise("Run that one ({run}), or withdraw it for free ({withdraw}).", id=twin.protocol)
     if not twin.ended:
-        return "Let that one finish: " + action("run", id=twin.protocol) + " resumes it."
+        return advise("Let that one finish: {run} resumes it.", id=twin.protocol)
     return way_forward(state, twin)
 
 
@@ -52,14 +46,13 @@ def unfinished(state: State, protocol: str) -> None:
         cells = state.cells(protocol)
         failure = next((cell for cell in cells if cell.failure), None)
         stage = stages.protocol_stage(state, protocol)
-        raise Refused(
-            "cancel" if stage == "cancelled" else RULE,
-            f"{protocol} is finished ({stage}), and does not run again.",
+        fix = (
             way_forward(state, failure)
             if failure
-            else action("status", id=protocol) + " shows its results and what is next.",
-            max(cell.ended or 0 for cell in cells),
+            else advise("{status} shows its results and what is next.", id=protocol)
         )
+        message, last = f"{protocol} is finished ({stage}), and does not run again.", max(c.ended or 0 for c in cells)
+        raise Refused("cancel" if stage == "cancelled" else RULE, message, fix, last)
 
 
 def withdrawable(state: State, protocol: str) -> None:
@@ -71,6 +64,6 @@ def withdrawable(state: State, protocol: str) -> None:
         raise Refused(
             RULE,
             f"{protocol} is finished ({stages.protocol_stage(state, protocol)}), and a verdict cannot be withdrawn.",
-            "Report it with " + action("claim") + ".",
+            advise("Report it with {claim}."),
             max(cell.ended or 0 for cell in state.cells(protocol)),
         )

@@ -4,7 +4,7 @@ from instruments.errors import suggest
 from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.errors import Refused
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 from lab.schema.plan import Plan, ResultPin
 
 RULE = "register-first"
@@ -13,11 +13,8 @@ RULE = "register-first"
 def registered(state: State, protocol: str, where: str = "") -> None:
     if not state.has(protocol):
         known = state.listed("protocols")
-        fix = (
-            "Name a protocol by its `id`, after "
-            + action("register", file=None)
-            + (f". {suggest(protocol, known)}" if known else ".")
-        )
+        fix = advise("Name a protocol by its `id`, after {register}.", file=None)
+        fix += f" {suggest(protocol, known)}" if known else ""
         raise Refused(RULE, f"No protocol `{protocol}` is registered{where}.", fix)
 
 
@@ -30,7 +27,7 @@ def known_references(state: State, plan: Plan) -> None:
             if protocol != plan.id:
                 registered(state, protocol, f", yet `{phase.name}` needs it")
                 if name not in (phases := state.plan(protocol).phase):
-                    entry = state.registration(protocol).entry
+                    entry = state.entry(protocol)
                     raise Refused(RULE, f"{protocol} has no phase `{name}`.", suggest(name, phases), entry)
     for pin in plan.inputs.values():
         if isinstance(pin, ResultPin):
@@ -41,9 +38,7 @@ def in_a_run(state: State, event: events.RunEvent) -> None:
     registered(state, event.protocol)
     if not state.progress(event.protocol).running:
         raise Refused(
-            RULE,
-            f"No run of {event.protocol} is under way.",
-            "Start one with " + action("run", id=event.protocol) + ".",
+            RULE, f"No run of {event.protocol} is under way.", advise("Start one with {run}.", id=event.protocol)
         )
 
 
@@ -60,6 +55,4 @@ def in_order(state: State, event: events.CellEvent) -> None:
                 return
             case events.CellFinished() if (event.crash.step if event.crash else None) == due:
                 return
-    raise Refused(
-        RULE, f"{event.path} is not waiting for this result.", "Results come only from " + action("run") + "."
-    )
+    raise Refused(RULE, f"{event.path} is not waiting for this result.", advise("Results come only from {run}."))

@@ -4,7 +4,7 @@ from lab.advisor import stages
 from lab.advisor.rules.disclose import way_forward
 from lab.advisor.state import State
 from lab.schema.errors import Refused
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 
 RULE = "resume"
 
@@ -12,7 +12,7 @@ RULE = "resume"
 def resumable(state: State, protocol: str) -> None:
     progress = state.progress(protocol)
     if progress.running:
-        fix = "Wait for it. " + action("status", id=protocol) + " shows how far it is."
+        fix = advise("Wait for it. {status} shows how far it is.", id=protocol)
         raise Refused(RULE, f"{protocol} is running already.", fix, progress.attempts[-1].entry)
     if not any(stages.open_cells(state, protocol)):
         for cell in state.cells(protocol):

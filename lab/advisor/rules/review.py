@@ -4,7 +4,7 @@ from lab.advisor.rules.register_first import registered
 from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.errors import Refused
-from lab.schema.fixes import action
+from lab.schema.fixes import advise
 
 RULE = "review"
 
@@ -25,11 +25,7 @@ def _by_a_reviewer(state: State, event: events.SignedEvent) -> None:
             f"Ask {' or '.join(reviewers.values())} to give the same command with `--key` and their SSH key.",
         )
     if not reviewers and event.signer:
-        fix = (
-            "Enrol it with "
-            + action("enrol", name=None, public_key=None)
-            + ", or leave out `--key` to review it yourself."
-        )
+        fix = advise("Enrol it with {enrol}, or leave out `--key` to review it yourself.", name=None, public_key=None)
         raise Refused(RULE, "That key is not an enrolled reviewer's.", fix)
 
 
@@ -74,7 +70,7 @@ def decision(state: State, event: events.Reviewed) -> None:
         raise Refused(
             "surprise" if event.decision == "follow_up" else RULE,
             _NOT_OPEN[event.decision].format(event.subject),
-            action("status", id=event.subject) + " shows what is next. No review changes a verdict.",
+            advise("{status} shows what is next. No review changes a verdict.", id=event.subject),
         )
     still_open = claim.challenges if claim and event.decision == "waive" else {}
     if not set(event.challenges) <= set(still_open) or (still_open and not event.challenges):

@@ -88,7 +88,7 @@ class Sources:
         reference = references.parse(text, reader.plan.separators)
         if isinstance(reference, references.StepReference):
             protocol, phase, step = reader.plan.id, reference.phase or reader.record.phase, reference.step
-            names = [cell.name for cell in reader.plan.phase[phase].cells if cell.agrees_with(reader.cell.variables)]
+            names = [cell.name for cell in reader.plan.phase[phase].matching(reader.cell.variables)]
         elif isinstance(pin := reader.plan.inputs[reference.name], ResultPin):
             protocol, phase, step, names = pin.protocol, pin.phase, pin.step, list(pin.cells)
         else:
