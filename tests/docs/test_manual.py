@@ -104,3 +104,15 @@ def test_the_rules_quote_the_refusals_that_the_lab_gives(bench, prepare):
     draw_error(printed := Page(), caught.value)
     text = "\n".join(line for line, _ in printed.lines)
     assert shows(QUOTED[prepare.__name__.replace("_", "-")], text), text
+
+
+def test_every_import_that_the_manual_shows_or_has_shown_works():
+    shown = (
+        line
+        for path in ROOT.glob("docs/*.md")
+        for line in re.findall(r"^from (?:lab|ledger|instruments)\b.*", path.read_text("utf-8"), re.MULTILINE)
+    )
+    earlier = "from lab.views.explorer import Explorer", "from instruments.data import survey, select_rows"
+    names = {}
+    exec("\n".join((*shown, *earlier)), names)
+    assert {"Lab", "Ledger", "Instrument", "notebook", "Explorer"} <= names.keys()

@@ -242,8 +242,8 @@ def test_a_typo_crashes_the_script_the_amendment_runs_and_the_crash_stays_visibl
 def test_an_upgrade_before_the_run_allows_a_free_withdrawal_and_earlier_failures_still_bind(bench, monkeypatch):
     bench.run("failed", score=0.5, script=NEW, rows=range(50, 60))
     bench.register("planned")
-    monkeypatch.setattr("lab.registration.catalogue.source_pin", lambda _: "0" * 64)
-    with refused("frozen", "That is free"):
+    monkeypatch.setattr("instruments.command.Command.behaviour_version", 1000)
+    with refused("frozen", "at no cost"):
         bench.lab.run("planned")
     bench.lab.withdraw("planned")
     assert bench.run("planned-again").state == "passed"
