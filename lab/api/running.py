@@ -6,7 +6,7 @@ from lab.api.base import LabBase, valid_name, valid_reason
 from lab.execution.updates import Watcher
 from lab.queries.status import ProtocolStatus
 from lab.queue.job_queue import JobQueue
-from lab.queue.jobs import Executor, Job
+from lab.queue.jobs import ExecutorName, Job
 from lab.schema import events
 from lab.schema.errors import BadInput
 from lab.store.errors import public
@@ -14,7 +14,9 @@ from lab.store.errors import public
 
 class Running(LabBase):
     @public
-    def run(self, protocol: str, watcher: Watcher = lambda _: None, *, executor: Executor = "local") -> ProtocolStatus:
+    def run(
+        self, protocol: str, watcher: Watcher = lambda _: None, *, executor: ExecutorName = "local"
+    ) -> ProtocolStatus:
         """Runs or resumes it. A gate that fails is a result, not an exception."""
         from lab.execution.runner import run
 
@@ -27,7 +29,7 @@ class Running(LabBase):
         self,
         protocol: str,
         *,
-        executor: Executor = "local",
+        executor: ExecutorName = "local",
         cores: int | None = None,
         memory_gib: float | None = None,
         gpus: int | None = None,

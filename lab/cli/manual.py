@@ -26,8 +26,9 @@ name). `LAB_TRACEBACK=1` shows where an unexpected error arose.
 | 5 | verification failed |
 
 With `--json`, stdout holds one JSON document and progress goes to stderr. An error is
-`{"error": {"code", "message", "fix"}}`. A refusal's code is its rule's name, and its `entry` is the ledger entry
-that it rests on."""
+`{"error": {"code", "message", "fix", "actions"}}`. `actions` has the fix's commands as data, such as
+`{"name": "run", "arguments": {"id": "first"}}`, with `null` for a value that you choose. A refusal's code is its rule's
+name, and its `entry` is the ledger entry that it rests on."""
 
 
 def manual() -> str:

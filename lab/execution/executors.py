@@ -13,7 +13,7 @@ from lab.schema.plan import Plan
 from lab.store.paths import LabPaths
 
 
-class Workers(Protocol):
+class Executor(Protocol):
     """See `Pool`."""
 
     def carry_out(
@@ -46,7 +46,7 @@ def require_usable(paths: LabPaths, executor: str) -> None:
         raise EnvironmentFailed("Ray is not installed.", "In a clone of prereg-lab: `pip install '.[ray]'`.")
 
 
-def workers_for(paths: LabPaths, plan: Plan, scratch: Path, executor: str) -> tuple[Workers, dict[str, Any]]:
+def workers_for(paths: LabPaths, plan: Plan, scratch: Path, executor: str) -> tuple[Executor, dict[str, Any]]:
     """With what a run should record about them."""
     if executor == "local":
         return local_pool(paths, plan, scratch), {}

@@ -15,7 +15,7 @@ from lab.advisor.records import OPEN
 from lab.advisor.state import State
 from lab.execution import environment
 from lab.execution.attempts import Work, in_charge, refuse
-from lab.execution.executors import Workers, require_usable, workers_for
+from lab.execution.executors import Executor, require_usable, workers_for
 from lab.execution.inputs import Inputs
 from lab.execution.meter import Meter, OverBudget
 from lab.execution.outputs import OutputStore, StoredOutputs, store_log
@@ -78,7 +78,7 @@ class Runner:
     inputs: Inputs
     meter: Meter
     outputs: OutputStore
-    pool: Workers
+    pool: Executor
     watcher: Watcher
     _cells_ended: tuple[int, int] = field(init=False)
 

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.queue.jobs import Executor, Job, Resources
+from lab.queue.jobs import ExecutorName, Job, Resources
 from lab.schema.errors import EnvironmentFailed
 from lab.schema.fixes import advise
 from lab.store.paths import LabPaths
@@ -46,7 +46,7 @@ class JobQueue:
     def alone(self) -> AbstractContextManager[object]:
         return locks.holding(self.paths.queue / "lock")
 
-    def join(self, protocol: str, actor: str, executor: Executor, needs: Resources) -> Job:
+    def join(self, protocol: str, actor: str, executor: ExecutorName, needs: Resources) -> Job:
         """Starts its process, unless it has one."""
         path = self._path(protocol)
         with self.alone(), ExitStack() as stack, path.with_suffix(".log").open("ab") as log:

@@ -7,7 +7,7 @@ from lab.schema.errors import LabError
 from lab.schema.fixes import Action
 from lab.schema.value import Value
 
-Executor = Literal["local", "ray"]
+ExecutorName = Literal["local", "ray"]
 
 
 class Resources(Value):
@@ -22,7 +22,7 @@ class Resources(Value):
 class Job(Value):
     protocol: str
     actor: str
-    executor: Executor
+    executor: ExecutorName
     needs: Resources
     place: int  # Later jobs have greater ones.
     pid: int

@@ -4,7 +4,7 @@ import os
 
 from lab.execution import environment
 from lab.execution.inputs import find_model
-from lab.queue.jobs import Executor, Resources
+from lab.queue.jobs import ExecutorName, Resources
 from lab.schema.errors import BadInput
 from lab.schema.plan import ModelPin, Plan
 from lab.store.paths import LabPaths
@@ -30,7 +30,7 @@ def capacity(paths: LabPaths) -> Resources:
     )
 
 
-def needs_of(paths: LabPaths, plan: Plan, executor: Executor, asked: dict[str, float | None]) -> Resources:
+def needs_of(paths: LabPaths, plan: Plan, executor: ExecutorName, asked: dict[str, float | None]) -> Resources:
     """An estimate is cut to the capacity, so that every run starts some time. What is asked for must fit."""
     room = capacity(paths)
     likely = _estimate(paths, plan, room) if executor == "local" else Resources(cores=0, memory_gib=WORKER_GIB, gpus=0)
