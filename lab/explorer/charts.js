@@ -1,11 +1,17 @@
 // The explorer's figures, for the chosen position.
 
+import { percent, probability, targetOf, visible } from "explorer/numbers.js";
+import { byLayer, chart, cutTo, LOOKS, layerAxis, tip } from "html/chart.js";
+import { all, byId, DATA } from "html/elements.js";
+import { fillFigure } from "html/figure.js";
+import { Plot } from "plot";
+
 const BAR_HEIGHT = 18;
 const PARTS = { embedding: "var(--pink)", attention: "var(--orange)", mlp: "var(--blue)", bias: "var(--soft)" };
 const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)}`;
 
-function drawDistributions({ readings, position, layer, heat }) {
-  [...byId("distributions").children].forEach((figure, place) => {
+export function drawDistributions({ readings, position, layer, heat }) {
+  all("#distributions > figure").forEach((figure, place) => {
     const reading = readings[place];
     figure.hidden = !reading;
     if (!reading) return;
@@ -36,16 +42,12 @@ function drawDistributions({ readings, position, layer, heat }) {
           Plot.text(rows, { y, x: "probability", dx: 4, textAnchor: "start", text: (one) => percent(one.probability) }),
         ],
       });
-    fillFigure(figure, {
-      title: `Layer ${layer}, ${reading.ruler}`,
-      rows,
-      columns: ["rank", "token", "probability"],
-      draw,
-    });
+    const title = `Layer ${layer}, ${reading.ruler}`;
+    fillFigure(figure, { title, rows, columns: ["rank", "token", "probability"], draw });
   });
 }
 
-function drawCurves({ readings, position, layer, heat }) {
+export function drawCurves({ readings, position, layer, heat }) {
   const rows = readings.flatMap(({ ruler, readouts }) =>
     readouts[position - 1].map((readout, at) => ({
       ruler,
@@ -65,13 +67,7 @@ function drawCurves({ readings, position, layer, heat }) {
         y: { grid: true, zero: true, nice: true, ticks: 4, ...axis },
         marks: [
           Plot.ruleX([layer], { stroke: "var(--line)", strokeWidth: 8 }),
-          readings.map(({ ruler }) =>
-            byLayer(
-              rows.filter((row) => row.ruler === ruler),
-              y,
-              LOOKS[ruler],
-            ),
-          ),
+          [...Map.groupBy(rows, (row) => row.ruler)].map(([ruler, own]) => byLayer(own, y, LOOKS[ruler])),
           tip(figure, { x: "layer", y }),
         ],
       });
@@ -81,15 +77,17 @@ function drawCurves({ readings, position, layer, heat }) {
   curve("entropy", "Entropy", { label: "nats" });
 }
 
-function drawAttribution({ prompt, position }) {
+export function drawAttribution({ prompt, position }) {
   const account = prompt.accounts[position - 1];
   if (!account) return byId("attribution").replaceChildren(`There is no attribution. ${prompt.no_account}`);
   let sum = 0;
   const rows = account.parts.map(({ layer, part, contribution }) => {
     const name = { attention: `block ${layer + 1} attention`, mlp: `block ${layer + 1} MLP` }[part] ?? part;
-    return { part: name, kind: part, contribution, from: sum, sum: (sum += contribution) };
+    const from = sum;
+    sum += contribution;
+    return { part: name, kind: part, contribution, from, sum };
   });
-  const total = (kind) => rows.reduce((all, row) => all + (row.kind === kind ? row.contribution : 0), 0);
+  const total = (kind) => rows.reduce((before, row) => before + (row.kind === kind ? row.contribution : 0), 0);
   const terms = Object.keys(PARTS).map((kind) => `${kind === "mlp" ? "MLP" : kind} ${signed(total(kind))}`);
   const bars = [...rows, { part: "logit", from: 0, sum: account.logit, contribution: account.logit }];
   const draw = (width) =>
@@ -123,7 +121,7 @@ function drawAttribution({ prompt, position }) {
   });
 }
 
-function drawAxes({ prompt, position }) {
+export function drawAxes({ prompt, position }) {
   if (!prompt.states.length) return;
   const rows = prompt.states[position - 1].flatMap((state, layer) =>
     state.map((value, at) => ({ layer, axis: DATA.axes[at], value })),
@@ -149,10 +147,6 @@ function drawAxes({ prompt, position }) {
         Plot.text(rows, { ...place, text: (row) => (Math.abs(row.value) < 0.05 ? "·" : row.value.toFixed(1)) }),
       ],
     });
-  fillFigure(byId("axes"), {
-    title: "The state itself, on its eight axes",
-    rows,
-    columns: ["layer", "axis", "value"],
-    draw,
-  });
+  const title = "The state itself, on its eight axes";
+  fillFigure(byId("axes"), { title, rows, columns: ["layer", "axis", "value"], draw });
 }

@@ -1,24 +1,17 @@
 // What the page derives from a readout. `heat` is a place in the list of temperatures.
 
+import { DATA } from "html/elements.js";
+
 const CONFIDENT = 0.8; // Of the probability that the model finally gives its answer.
-const GLYPHS = { echo: "↺", forming: "~", confident: "✓" };
-const ABOUT = {
-  logit: "skips the later blocks",
-  tuned: "skips them, after a trained translator",
-  mean: "runs them with attention at its mean",
-  zero: "runs them with no attention",
-  self: "runs them, attending only to itself",
-  patch: "runs them inside another text",
-};
 
-const percent = (share) => `${share < 0.01 ? Number((100 * share).toPrecision(2)) : (100 * share).toFixed(1)}%`;
-const targetOf = (layers) => layers.at(-1).tokens[0];
+export const percent = (share) => `${share < 0.01 ? Number((100 * share).toPrecision(2)) : (100 * share).toFixed(1)}%`;
+export const targetOf = (layers) => layers.at(-1).tokens[0];
 
-function probability(readout, logProb, heat) {
+export function probability(readout, logProb, heat) {
   return readout.top_probs[heat] * Math.exp((logProb - readout.log_probs[0]) / DATA.temperatures[heat]);
 }
 
-function stageOf(layers, layer, current, heat) {
+export function stageOf(layers, layer, current, heat) {
   const [top] = layers[layer].tokens;
   if (top === targetOf(layers) && layers[layer].top_probs[heat] >= CONFIDENT * layers.at(-1).top_probs[heat])
     return "confident";
@@ -26,7 +19,7 @@ function stageOf(layers, layer, current, heat) {
 }
 
 // Spaces and characters that draw nothing are made visible.
-function visible(token) {
+export function visible(token) {
   const marks = { " ": "·", "\n": "↵", "\t": "⇥" };
   return (
     token.replace(/[\p{C}\p{Z}]/gu, (one) => marks[one] ?? `\\u${one.codePointAt(0).toString(16).padStart(4, "0")}`) ||

@@ -1,22 +1,31 @@
 // The parts that choose a position or a layer: the text, the rows of layers and the grid.
 
+import { percent, stageOf, targetOf, visible } from "explorer/numbers.js";
+import { LOOKS } from "html/chart.js";
+import { all, byId, element } from "html/elements.js";
+
+const GLYPHS = { echo: "↺", forming: "~", confident: "✓" };
+const ABOUT = {
+  logit: "skips the later blocks",
+  tuned: "skips them, after a trained translator",
+  mean: "runs them with attention at its mean",
+  zero: "runs them with no attention",
+  self: "runs them, attending only to itself",
+  patch: "runs them inside another text",
+};
 const tokenText = (spelling) => element("span", { class: "token mono" }, visible(spelling));
 
-function drawTokens({ prompt, readings }) {
+export function drawTokens({ prompt, readings }) {
   const depth = (reading, position) => {
     const [layer, unfixed] = [reading.depths[position - 1], reading.unfixed[position - 1]];
     const style = `--hue: ${LOOKS[reading.ruler].colour}; --share: ${percent(layer / (reading.readouts[0].length - 1))}`;
     const title = `${reading.ruler}: depth ${layer}${unfixed ? ", unfixed" : ""}`;
     return element("span", { class: "depth", style, title }, `${layer}${unfixed ? " ↯" : ""}`);
   };
+  const depths = (position) => readings.map((one) => depth(one, position));
   const button = (spelling, position) =>
     position
-      ? element(
-          "button",
-          { "data-position": position },
-          tokenText(spelling),
-          readings.map((one) => depth(one, position)),
-        )
+      ? element("button", { "data-position": position }, tokenText(spelling), depths(position))
       : element("button", { disabled: "", title: "It has no context, and is not scored." }, tokenText(spelling));
   byId("tokens").replaceChildren(...prompt.spellings.map(button));
 }
@@ -29,15 +38,11 @@ function topToken({ prompt, heat }, reading, position, layer) {
   return { attributes, share, stage, token: tokenText(reading.spellings[layers[layer].tokens[0]]) };
 }
 
-function drawLayers(view) {
+export function drawLayers(view) {
   const { prompt, readings, position } = view;
   const answer = readings[0].spellings[targetOf(readings[0].readouts[position - 1])];
-  byId("question").replaceChildren(
-    "After ",
-    tokenText(prompt.spellings[position]),
-    " the model says ",
-    tokenText(answer),
-  );
+  const current = prompt.spellings[position];
+  byId("question").replaceChildren("After ", tokenText(current), " the model says ", tokenText(answer));
   const column = (reading) => {
     const rows = reading.readouts[0].map((_, layer) => {
       const { attributes, share, stage, token } = topToken(view, reading, position, layer);
@@ -50,7 +55,7 @@ function drawLayers(view) {
   byId("layers").replaceChildren(...readings.map(column));
 }
 
-function drawGrids(view) {
+export function drawGrids(view) {
   const scored = view.prompt.spellings.slice(1);
   const grid = (reading) => {
     const heads = scored.map((spelling) => element("th", { scope: "col" }, tokenText(spelling)));
@@ -62,20 +67,16 @@ function drawGrids(view) {
       return element("tr", {}, element("th", { scope: "row" }, String(layer)), cells);
     });
     const head = element("tr", {}, element("th", {}, "layer"), heads);
-    const table = element(
-      "table",
-      { class: "keyed", role: "grid", "aria-label": `Top tokens by ${reading.ruler}` },
-      head,
-      rows,
-    );
+    const label = `Top tokens by ${reading.ruler}`;
+    const table = element("table", { class: "keyed", role: "grid", "aria-label": label }, head, rows);
     return element("div", {}, element("h4", {}, reading.ruler), element("div", { class: "scroll" }, table));
   };
   byId("grids").replaceChildren(...view.readings.map(grid));
 }
 
 // In each group the chosen item is the one stop for the tab key.
-function markChosen({ position, layer }) {
-  for (const item of document.querySelectorAll(".keyed [data-position], .keyed [data-layer]")) {
+export function markChosen({ position, layer }) {
+  for (const item of all(".keyed [data-position], .keyed [data-layer]")) {
     const chosen =
       Number(item.dataset.position ?? position) === position && Number(item.dataset.layer ?? layer) === layer;
     if (item.ariaCurrent !== String(chosen))

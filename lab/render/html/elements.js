@@ -1,9 +1,12 @@
 // Building the page. Strings become text nodes or attribute values, never markup.
 
-const DATA = JSON.parse(document.getElementById("data").textContent);
-const byId = (id) => document.getElementById(id);
+export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+export const field = (id) => /** @type {HTMLInputElement} */ (byId(id));
+export const all = (selector) => /** @type {HTMLElement[]} */ ([...document.querySelectorAll(selector)]);
+export const around = (event, selector) => /** @type {HTMLElement | null} */ (event.target.closest(selector));
+export const DATA = JSON.parse(byId("data").textContent);
 
-function element(tag, attributes = {}, ...children) {
+export function element(tag, attributes = {}, ...children) {
   const made = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) made.addEventListener(name.slice(2), value);
@@ -14,8 +17,8 @@ function element(tag, attributes = {}, ...children) {
 }
 
 const fourDigits = (value) => (Math.abs(value) >= 1e4 ? value.toFixed(0) : String(Number(value.toPrecision(4))));
-const shown = (value) => (typeof value === "number" ? fourDigits(value) : String(value ?? ""));
-const distinct = (rows, key) => [...new Set(rows.map((row) => row[key]))];
+export const shown = (value) => (typeof value === "number" ? fourDigits(value) : String(value ?? ""));
+export const distinct = (rows, key) => [...new Set(rows.map((row) => row[key]))];
 
 byId("theme").addEventListener("click", () => {
   const { style } = document.documentElement;

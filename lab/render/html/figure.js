@@ -1,9 +1,12 @@
 // A figure: a chart that fits its box, the table of its numbers, and export as SVG and PNG.
 
+import { cutTo } from "html/chart.js";
+import { element, shown } from "html/elements.js";
+
 const LONGEST_PNG_SIDE = 16000; // Browsers refuse a much larger canvas.
 
 // `draw` takes a width and gives an SVG. `cell` gives what the table shows for a row's value.
-function fillFigure(figure, { title, note, rows, columns, draw, cell = (row, column) => shown(row[column]) }) {
+export function fillFigure(figure, { title, note = "", rows, columns, draw, cell = (row, name) => shown(row[name]) }) {
   const focused = [...figure.querySelectorAll("button")].indexOf(document.activeElement);
   const drawing = element("div", { class: "drawing" });
   const numbers = element("div", { class: "numbers", tabindex: 0 });
@@ -12,18 +15,9 @@ function fillFigure(figure, { title, note, rows, columns, draw, cell = (row, col
     numbers.hidden = !wanted;
     buttons[0].setAttribute("aria-expanded", wanted);
     if (!wanted) return;
-    const head = element(
-      "tr",
-      {},
-      columns.map((column) => element("th", {}, column.replaceAll("_", " "))),
-    );
-    const body = rows.map((row) =>
-      element(
-        "tr",
-        {},
-        columns.map((column) => element("td", {}, cell(row, column))),
-      ),
-    );
+    const line = (tag, content) => element("tr", {}, ...columns.map((column) => element(tag, {}, content(column))));
+    const head = line("th", (column) => column.replaceAll("_", " "));
+    const body = rows.map((row) => line("td", (column) => cell(row, column)));
     numbers.replaceChildren(element("table", { class: "rows" }, head, body));
   };
   const actions = {
@@ -48,9 +42,11 @@ function fillFigure(figure, { title, note, rows, columns, draw, cell = (row, col
   resizing.observe(figure);
 }
 
-const resizing = new ResizeObserver((changes) => {
+const resizing = new ResizeObserver((/** @type {{ target: any }[]} */ changes) => {
   const stale = changes.filter(({ target }) => target.clientWidth && target.clientWidth !== target.drawnAt);
-  requestAnimationFrame(() => stale.forEach(({ target }) => target.redraw()));
+  requestAnimationFrame(() => {
+    for (const { target } of stale) target.redraw();
+  });
 });
 
 // A copy with its title, on white, that needs none of the page's styles.
@@ -58,7 +54,7 @@ function standalone(svg, title) {
   const copy = svg.cloneNode(true);
   const stage = element("div", { style: "color-scheme: light; color: var(--ink); position: fixed; left: 200vw" }, copy);
   document.body.append(stage);
-  copy.querySelectorAll("[aria-label=tip]").forEach((tip) => tip.remove());
+  for (const tip of copy.querySelectorAll("[aria-label=tip]")) tip.remove();
   for (const part of [copy, ...copy.querySelectorAll("[fill], [stroke]")]) {
     const computed = getComputedStyle(part);
     for (const paint of ["fill", "stroke"]) if (part.hasAttribute(paint)) part.setAttribute(paint, computed[paint]);

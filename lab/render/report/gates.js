@@ -1,12 +1,13 @@
 // Estimates and their intervals, against a bar.
 
+import { chart, cutTo, LOOKS } from "html/chart.js";
+import { Plot } from "plot";
+import { href } from "report/entries.js";
+
 const OUTCOMES = { held: LOOKS.mean, missed: LOOKS.zero, unusable: { colour: "var(--soft)", symbol: "triangle" } };
 
-function forestChart(figure, width) {
-  const {
-    rows,
-    settings: { bar, wants_more: wantsMore, log, axis },
-  } = figure;
+export function forestChart({ rows, settings }, width) {
+  const { bar, wants_more: wantsMore, log, axis } = settings;
   const measured = rows.filter((row) => row.value !== null);
   const [there, back] = log ? [Math.log, Math.exp] : [Number, Number];
   const values = [bar, ...measured.flatMap((row) => [row.value, row.low ?? row.value, row.high ?? row.value])]

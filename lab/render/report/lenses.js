@@ -1,5 +1,10 @@
 // Figures of what the lens instruments measured.
 
+import { byLayer, chart, cutTo, LOOKS, layerAxis, tip, wholeTicks } from "html/chart.js";
+import { distinct } from "html/elements.js";
+import { Plot } from "plot";
+import { href } from "report/entries.js";
+
 // A series takes its flavor's look, unless an earlier one has.
 function looksOf(rows) {
   const flavors = new Map(rows.map((row) => [row.label, row.flavor]));
@@ -7,14 +12,10 @@ function looksOf(rows) {
   const isFree = (look) => look && ![...looks.values()].includes(look);
   for (const [label, flavor] of flavors) if (isFree(LOOKS[flavor])) looks.set(label, LOOKS[flavor]);
   for (const label of flavors.keys()) if (!looks.has(label)) looks.set(label, Object.values(LOOKS).findLast(isFree));
-  return [...flavors.keys()].map((label) => ({
-    label,
-    ...looks.get(label),
-    rows: rows.filter((row) => row.label === label),
-  }));
+  return [...Map.groupBy(rows, (row) => row.label)].map(([label, own]) => ({ label, ...looks.get(label), rows: own }));
 }
 
-function excessChart(figure, width) {
+export function excessChart(figure, width) {
   const series = looksOf(figure.rows);
   const onset = ({ rows }) => {
     if (rows[0].onset === null) return "";
@@ -47,22 +48,18 @@ function excessChart(figure, width) {
   });
 }
 
-function divergenceChart(figure, width) {
+export function divergenceChart(figure, width) {
   const series = looksOf(figure.rows);
   const floors = [
     { y: "kl_unigram", label: "unigram floor", glyph: "╌", dashes: "7 4" },
-    { y: "kl_mean_output", label: "mean-output floor", glyph: "—" },
+    { y: "kl_mean_output", label: "mean-output floor", glyph: "—", dashes: undefined },
     { y: "kl_shuffled_state", label: "shuffled-state floor", glyph: "┈", dashes: "1 4" },
   ];
   const isShared = (y) => distinct(figure.rows, y).length === 1;
-  const floorLine = ({ rows, colour }, { y, dashes }) =>
-    Plot.lineY(rows, {
-      x: "layer",
-      y,
-      stroke: isShared(y) ? "var(--soft)" : colour,
-      strokeDasharray: dashes,
-      strokeWidth: 1.2,
-    });
+  const floorLine = ({ rows, colour }, { y, dashes }) => {
+    const stroke = isShared(y) ? "var(--soft)" : colour;
+    return Plot.lineY(rows, { x: "layer", y, stroke, strokeDasharray: dashes, strokeWidth: 1.2 });
+  };
   return chart({
     width,
     height: 220,
@@ -77,15 +74,12 @@ function divergenceChart(figure, width) {
   });
 }
 
-function agreementChart(figure, width) {
-  const {
-    rows,
-    settings: { flavor },
-  } = figure;
+export function agreementChart(figure, width) {
+  const { rows, settings } = figure;
   const last = Math.max(...rows.flatMap((row) => [row.depth_by_lens, row.depth_by_patch]));
   const place = { x: "depth_by_patch", y: "depth_by_lens" };
   const most = Math.max(...distinct(rows, "positions"));
-  const { colour } = LOOKS[flavor] ?? LOOKS.other;
+  const { colour } = LOOKS[settings.flavor] ?? LOOKS.other;
   const domain = [-0.7, last + 0.7];
   return chart({
     width,
@@ -105,18 +99,11 @@ function agreementChart(figure, width) {
   });
 }
 
-function histogramChart(figure, width) {
+export function histogramChart(figure, width) {
   const series = looksOf(figure.rows);
   const last = Math.max(...distinct(figure.rows, "depth"));
   const tallest = Math.max(...distinct(figure.rows, "share"));
-  const bars = {
-    fy: "label",
-    x1: (row) => row.depth - 0.45,
-    x2: (row) => row.depth + 0.45,
-    y1: 0,
-    y2: "share",
-    href,
-  };
+  const bars = { fy: "label", x1: (row) => row.depth - 0.45, x2: (row) => row.depth + 0.45, y1: 0, y2: "share", href };
   return chart({
     width,
     height: Math.max(200, series.length * 70),

@@ -1,5 +1,10 @@
 // The timeline and the phase graph.
 
+import { chart, cutTo, tip, widthOf } from "html/chart.js";
+import { distinct } from "html/elements.js";
+import { Plot } from "plot";
+import { href } from "report/entries.js";
+
 const ROW_HEIGHT = 22;
 const EVENTS = {
   registered: ["◇", "ink"],
@@ -35,7 +40,7 @@ function eventMarks(rows, key, place) {
   ];
 }
 
-function timelineChart(figure, width) {
+export function timelineChart(figure, width) {
   const { rows } = figure;
   const subjects = Map.groupBy(rows, (row) => row.subject);
   const spans = [...subjects].map(([y, own]) => ({ y, entries: own.map((row) => row.entry) }));
@@ -46,21 +51,8 @@ function timelineChart(figure, width) {
     marginLeft: labels + 12,
     marginTop: 6,
     legend: distinct(rows, "event").map(eventKey),
-    x: {
-      label: "ledger entry",
-      inset: 10,
-      grid: true,
-      interval: 1,
-      type: "linear",
-      tickFormat: "d",
-    },
-    y: {
-      type: "point",
-      domain: subjects.keys(),
-      label: null,
-      tickSize: 0,
-      tickFormat: (name) => cutTo(labels, name),
-    },
+    x: { label: "ledger entry", inset: 10, grid: true, interval: 1, type: "linear", tickFormat: "d" },
+    y: { type: "point", domain: subjects.keys(), label: null, tickSize: 0, tickFormat: (name) => cutTo(labels, name) },
     marks: [
       Plot.ruleY(spans, {
         y: "y",
@@ -75,7 +67,7 @@ function timelineChart(figure, width) {
   });
 }
 
-function graphChart(figure, width) {
+export function graphChart(figure, width) {
   const { rows } = figure;
   const lanes = Math.max(...distinct(rows, "lane")) + 1;
   const laneWidth = Math.min(18, (width * 0.3) / lanes);
@@ -84,7 +76,7 @@ function graphChart(figure, width) {
   const place = { x: (row) => 9 + row.lane * laneWidth, y: "phase" };
   const named = new Map(rows.map((row) => [row.phase, row]));
   const edges = rows.flatMap((row) =>
-    Object.entries(row.edges).map(([need, kind]) => ({ from: named.get(need), to: row, kind })),
+    Object.entries(row.edges).map(([need, kind]) => ({ ends: [named.get(need), row], kind })),
   );
   const kinds = [
     { kind: "all", label: "needs", glyph: "—" },
@@ -93,7 +85,7 @@ function graphChart(figure, width) {
   ].filter(({ kind }) => edges.some((edge) => edge.kind === kind));
   const beside = (row) => (lines > 1 ? 0 : widthOf(row.phase) + 10);
   const verdict = (row) => cutTo(width - left - beside(row), [row.state, row.why].filter(Boolean).join(": "));
-  const words = { y: "phase", textAnchor: "start", href };
+  const words = /** @type {const} */ ({ y: "phase", textAnchor: "start", href });
   return chart({
     width,
     height: rows.length * (ROW_HEIGHT + 14 * (lines - 1)),
@@ -105,14 +97,7 @@ function graphChart(figure, width) {
     y: { type: "point", domain: named.keys(), axis: null },
     marks: [
       kinds.map(({ kind, dashes }) => {
-        const ends = edges.flatMap((edge, z) =>
-          edge.kind === kind
-            ? [
-                { ...edge.from, z },
-                { ...edge.to, z },
-              ]
-            : [],
-        );
+        const ends = edges.flatMap((edge, z) => (edge.kind === kind ? edge.ends.map((end) => ({ ...end, z })) : []));
         return Plot.lineY(ends, {
           ...place,
           z: "z",

@@ -1,4 +1,11 @@
-// Draws each figure as it nears the screen, and opens ledger entries.
+// Draws each figure as it nears the screen, and wires up the page.
+
+import { all, around, byId, DATA, element, field, shown } from "html/elements.js";
+import { fillFigure } from "html/figure.js";
+import { dialog, follow, href } from "report/entries.js";
+import { forestChart } from "report/gates.js";
+import { agreementChart, divergenceChart, excessChart, histogramChart } from "report/lenses.js";
+import { graphChart, timelineChart } from "report/overview.js";
 
 // By a figure's kind. Each takes the figure and a width, and gives an SVG.
 const CHARTS = {
@@ -10,7 +17,6 @@ const CHARTS = {
   agreement: agreementChart,
   histogram: histogramChart,
 };
-const href = (row) => `#entry-${row.entry}`;
 
 function drawFigure(node) {
   const figure = DATA.figures[node.dataset.place];
@@ -19,49 +25,24 @@ function drawFigure(node) {
   fillFigure(node, { ...figure, cell, draw: (width) => CHARTS[figure.kind](figure, width) });
 }
 
-function showEntry(seq) {
-  const entry = DATA.entries[seq];
-  if (!entry) return;
-  byId("entry-title").textContent = `Entry ${entry.seq}: ${entry.kind.replaceAll("_", " ")}`;
-  byId("entry-summary").textContent = entry.summary;
-  byId("entry-origin").textContent = `Written by ${entry.actor} at ${entry.time}`;
-  byId("entry-hash").textContent = entry.hash;
-  byId("entry-body").textContent = JSON.stringify(entry.body, null, 2);
-  byId("entry").showModal();
+function drawNear(sightings) {
+  for (const { target, isIntersecting } of sightings) if (isIntersecting && !target.firstChild) drawFigure(target);
 }
 
-// Gives whether the address named an entry.
-function follow(address) {
-  const [, seq] = address.match(/^#entry-(\d+)$/) ?? [];
-  const target = byId(address.slice(1));
-  if (seq) showEntry(seq);
-  else if (target?.matches("details")) Object.assign(target, { open: true, hidden: false });
-  return Boolean(seq);
-}
+const nearing = new IntersectionObserver(drawNear, { rootMargin: "600px" });
+for (const figure of all("figure")) nearing.observe(figure);
+addEventListener("beforeprint", () => all("figure:empty:not(details:not([open]) *)").forEach(drawFigure));
 
-function start() {
-  const nearing = new IntersectionObserver(
-    (sightings) =>
-      sightings.forEach(({ target, isIntersecting }) => isIntersecting && !target.firstChild && drawFigure(target)),
-    { rootMargin: "600px" },
-  );
-  document.querySelectorAll("figure").forEach((figure) => nearing.observe(figure));
-  addEventListener("beforeprint", () =>
-    document.querySelectorAll("figure:empty:not(details:not([open]) *)").forEach(drawFigure),
-  );
-
-  document.addEventListener("click", (event) => {
-    const link = event.target.closest("a");
-    const address = link?.getAttribute("href") ?? link?.href.baseVal;
-    if (address && follow(address)) event.preventDefault();
-  });
-  byId("close").addEventListener("click", () => byId("entry").close());
-  byId("filter")?.addEventListener("input", ({ target }) => {
-    const words = target.value.toLowerCase().split(/\s+/);
-    for (const protocol of document.querySelectorAll(".protocol")) {
-      const summary = protocol.firstElementChild.textContent.toLowerCase();
-      protocol.hidden = !words.every((word) => summary.includes(word));
-    }
-  });
-  follow(location.hash);
-}
+document.addEventListener("click", (event) => {
+  const address = around(event, "a")?.getAttribute("href");
+  if (address && follow(address)) event.preventDefault();
+});
+byId("close").addEventListener("click", () => dialog.close());
+byId("filter")?.addEventListener("input", () => {
+  const words = field("filter").value.toLowerCase().split(/\s+/);
+  for (const protocol of all(".protocol")) {
+    const summary = protocol.children[0].textContent.toLowerCase();
+    protocol.hidden = !words.every((word) => summary.includes(word));
+  }
+});
+follow(location.hash);
