@@ -11,11 +11,13 @@ test: .venv/.dev
 	.ci/system-packages
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-lint: .venv/.dev
+lint: .venv/.dev node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	node_modules/.bin/biome ci --error-on-warnings
+	node_modules/.bin/tsc
 
 docs: .venv/.lab
 	$(BIN)/python -m lab.cli.manual > docs/cli.md
@@ -30,3 +32,7 @@ docs: .venv/.lab
 	$(PYTHON) -m venv .venv
 	$(INSTALL) '.[dev,ray]'
 	touch $@ .venv/.lab
+
+node_modules/.package-lock.json: package.json package-lock.json
+	.ci/system-packages npm:npm
+	npm ci --ignore-scripts --no-audit --no-fund
