@@ -2,11 +2,9 @@
 
 from lab.api.auditing import Auditing
 from lab.api.authoring import Authoring
-from lab.api.pages import Pages
-from lab.api.rehearsing import Rehearsing
 from lab.api.reviewing import Reviewing
 from lab.api.running import Running
 
 
-class Lab(Authoring, Rehearsing, Running, Reviewing, Auditing, Pages):
+class Lab(Authoring, Running, Reviewing, Auditing):
     """A lab on disk. Use one object per thread; any number of processes may work in the same lab."""

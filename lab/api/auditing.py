@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 from instruments.errors import suggest
 from lab.advisor.state import State
 from lab.api.base import PathLike, known, valid_reason
-from lab.api.pages import Pages
+from lab.api.queries import Queries
 from lab.execution.updates import Watcher
 from lab.queries.log import LogEntry, log_entry
 from lab.schema.errors import BadInput
@@ -20,7 +20,7 @@ from lab.schema.events import Witnessed
 from lab.store.errors import public
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
-from lab.witness.record import remote_of, witness
+from lab.witness.record import remote_of, witnessing
 from ledger import Blobs, Ledger, sshsig
 from ledger.chain import Checkpoint
 
@@ -34,7 +34,7 @@ NO_LICENCE = "No licence is given: ask the authors."
 TOLERANCE = 1e-6
 
 
-class Auditing(Pages):
+class Auditing(Queries):
     _bundle: Verified | None = None  # What checking it found, if this lab came out of a bundle.
 
     @classmethod
@@ -82,9 +82,8 @@ class Auditing(Pages):
             from lab.witness.timestamps import read_certificates
 
             trusted = read_certificates(Path(certificate).expanduser())
-        evidence = Evidence(head, trusted, witness, Path.cwd())
-        if not witness:
-            evidence = Evidence(head, trusted, self.paths.settings().witness.git, self.root, remote_is_asked_for=False)
+        remote, base = (witness, Path.cwd()) if witness else (self.paths.settings().witness.git, self.root)
+        evidence = Evidence(head, trusted, remote, base, remote_is_asked_for=bool(witness))
         return verify(self.journal.ledger, self.blobs, evidence)
 
     @public
@@ -96,7 +95,8 @@ class Auditing(Pages):
                 "This lab has no witness.",
                 'Under [witness] in lab.toml, set `git = "ADDRESS"`, or `timestamp = "URL"` and `certificate = "PEM"`.',
             )
-        return witness(self.paths, self.journal, witnesses)
+        with witnessing(self.paths, self.journal, witnesses) as seen:
+            return seen
 
     @public
     def recover(self, reason: str) -> LogEntry:

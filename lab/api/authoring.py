@@ -1,8 +1,12 @@
-"""Writing protocols and claims, and putting them on record."""
+"""Writing protocols and claims, trying them out, and putting them on record."""
 
+import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from lab.api.base import LabBase, PathLike, known, valid_name, valid_reason
+from lab.execution.updates import Watcher
 from lab.queries.claims import ClaimStatus, claim_status
 from lab.queries.registration import Checked, checked
 from lab.schema import events
@@ -11,6 +15,9 @@ from lab.schema.errors import BadInput
 from lab.schema.fixes import advise
 from lab.schema.value import digest
 from lab.store.errors import public
+
+if TYPE_CHECKING:
+    from lab.rehearsal.report import Rehearsed
 
 
 class Authoring(LabBase):
@@ -32,9 +39,8 @@ class Authoring(LabBase):
         from lab.registration.submission import submitted
 
         with submitted(Path(file), self.paths, self.journal) as it:
-            return self.journal.dry_run(
-                it.proposal, lambda state: checked(state, it.plan, it.advice, self._read_small(it))
-            )
+            read = self._read_small(it.pinner.files)
+            return self.journal.dry_run(it.proposal, lambda state: checked(state, it.plan, it.advice, read))
 
     @public
     def register(self, file: PathLike) -> Checked:
@@ -45,7 +51,9 @@ class Authoring(LabBase):
             if self.journal.would_accept(it.proposal):  # The slow part is done before the lock is taken.
                 it.store()
             self.journal.commit(it.proposal, it.store)
-            return self.journal.read(lambda state: checked(state, it.plan, it.advice, self._read_small(it)))
+            return self.journal.read(
+                lambda state: checked(state, it.plan, it.advice, self._read_small(it.pinner.files))
+            )
 
     @public
     def claim(self, file: PathLike, *, check_only: bool = False) -> ClaimStatus:
@@ -63,3 +71,30 @@ class Authoring(LabBase):
     def retract(self, claim: str, reason: str) -> ClaimStatus:
         self.journal.commit(events.Retracted(claim=valid_name(claim), reason=valid_reason(reason) or "no reason given"))
         return self.journal.read(lambda state: claim_status(state, claim))
+
+    @public
+    def rehearse(
+        self,
+        file: PathLike,
+        rehearsal: PathLike | Mapping[str, Any] | None = None,
+        *,
+        stand_ins: Mapping[str, PathLike] | None = None,
+        trials: int | None = None,
+        watcher: Watcher = lambda _: None,
+    ) -> "Rehearsed":
+        """Runs a draft on stand-in rows and simulated tables, never on its evaluation rows, and records nothing.
+
+        `rehearsal` is a rehearsal file, or its contents with paths relative to the draft. `stand_ins`, by the name of
+        the input, and `trials` override it. A crash is a finding, not an exception.
+        """
+        from lab.registration.submission import submitted
+        from lab.rehearsal.rehearse import rehearse, source_of
+        from lab.rehearsal.script import MAX_TRIALS, Script
+
+        if trials is not None and not 1 <= trials <= MAX_TRIALS:
+            raise BadInput(f"{trials} cannot be the number of trials.", f"Give 1 to {MAX_TRIALS:,}.")
+        source = source_of(Path(file), rehearsal)
+        script = source.parse(Script)
+        named = {name: os.fspath(path) for name, path in (stand_ins or {}).items()}
+        with submitted(Path(file), self.paths, self.journal) as draft:
+            return rehearse(draft, self.journal, source, script.replace(trials=trials or script.trials), named, watcher)

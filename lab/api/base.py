@@ -1,12 +1,10 @@
 """An open lab, and what every part of the API needs of it."""
 
-from __future__ import annotations
-
 import getpass
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from instruments.errors import suggest
 from lab.advisor.state import State
@@ -18,9 +16,6 @@ from lab.store.errors import public
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
 from ledger import Blobs, Ledger, locks
-
-if TYPE_CHECKING:
-    from lab.registration.submission import Submission
 
 PathLike = str | os.PathLike[str]
 
@@ -61,10 +56,9 @@ class LabBase:
     def _is_alive(self, plan_hash: str) -> bool:
         return locks.is_held(self.paths.run_lock(plan_hash))
 
-    def _read_small(self, submission: Submission | None) -> Callable[[str], bytes | None]:
-
+    def _read_small(self, unstored: Mapping[str, Path]) -> Callable[[str], bytes | None]:
         def read(sha256: str) -> bytes | None:
-            path = (submission and submission.pinner.files.get(sha256)) or self.blobs.check(sha256)
+            path = unstored.get(sha256) or self.blobs.check(sha256)
             return path.read_bytes() if path.stat().st_size <= MAX_FILE_BYTES else None
 
         return read

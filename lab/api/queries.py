@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from instruments.errors import suggest
 from lab.advisor.state import State
 from lab.api.base import LabBase, PathLike, known, valid_name
+from lab.queries.activity import Activity, activities
 from lab.queries.claims import ClaimStatus, claim_status
 from lab.queries.diff import Diff, diff
 from lab.queries.front_page import FrontPage, front_page
@@ -87,8 +89,25 @@ class Queries(LabBase):
         before = self.journal.read(lambda state: state.plan(known(state, old)))
         if not self.journal.read(lambda state: state.has(str(new))) and Path(new).is_file():
             with submitted(Path(new), self.paths, self.journal) as it:
-                return diff(before, it.plan, self._read_small(it))
-        return diff(before, self.journal.read(lambda state: state.plan(known(state, str(new)))), self._read_small(None))
+                return diff(before, it.plan, self._read_small(it.pinner.files))
+        return diff(before, self.journal.read(lambda state: state.plan(known(state, str(new)))), self._read_small({}))
+
+    @public
+    def report(self) -> str:
+        """The whole record as one HTML page, which needs nothing else. The same record gives the same page."""
+        from lab.render.report import report
+
+        def query(state: State) -> str:
+            assert self.journal.head
+            entries = islice(self.journal.ledger.entries(), self.journal.head.seq + 1)
+            return report(state, [log_entry(entry) for entry in entries], self.blobs, self._is_alive)
+
+        return self.journal.read(query)
+
+    @public
+    def activity(self, protocol: str | None = None) -> list[Activity]:
+        """How far each run in progress has got, or that of one protocol. Empty if nothing is running."""
+        return self.journal.read(lambda state: activities(state, protocol, self._is_alive))
 
 
 def _tables(state: State, protocol: str) -> list[str]:

@@ -1,7 +1,5 @@
 """Starting, queueing and giving up runs."""
 
-from __future__ import annotations
-
 from lab.api.base import LabBase, valid_name, valid_reason
 from lab.execution.updates import Watcher
 from lab.queries.status import ProtocolStatus

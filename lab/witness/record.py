@@ -15,16 +15,11 @@ from lab.witness.remote import Remote
 from ledger import Blobs, Tampered
 
 
-def witness(paths: LabPaths, journal: Journal, witnesses: Witnesses) -> list[events.Witnessed]:
-    with _witnessing(paths, journal, witnesses) as seen:
-        return seen
-
-
 @contextmanager
 def witnessed_start(paths: LabPaths, journal: Journal, witnesses: Witnesses) -> Iterator[None]:
     """A git witness sees the start too, so that a run which goes badly cannot be cut off and tried again."""
     try:
-        with _witnessing(paths, journal, witnesses):
+        with witnessing(paths, journal, witnesses):
             yield
     except EnvironmentFailed as error:
         raise EnvironmentFailed(f"No cell was started. {error.message}", error.fix) from error
@@ -43,7 +38,7 @@ def remote_of(address: str, base: Path, journal: Journal) -> Remote:
 
 
 @contextmanager
-def _witnessing(paths: LabPaths, journal: Journal, witnesses: Witnesses) -> Iterator[list[events.Witnessed]]:
+def witnessing(paths: LabPaths, journal: Journal, witnesses: Witnesses) -> Iterator[list[events.Witnessed]]:
     """Afterwards a git witness is given the entries that were added meanwhile, its own among them."""
     remote = remote_of(witnesses.git, paths.root, journal) if witnesses.git else None
     seen = []
