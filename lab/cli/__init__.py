@@ -5,8 +5,10 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from lab.cli.shell import run
+
 # In the order of `--help`.
-_GROUPS = ("writing", "rehearsing", "committing", "reviewing", "auditing", "pages", "serving", "demo")
+_GROUPS = ("writing", "committing", "reviewing", "auditing", "pages", "serving", "demo")
 
 
 def load_commands() -> None:
@@ -15,8 +17,6 @@ def load_commands() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    from lab.cli.shell import run
-
     load_commands()
     for stop in (signal.SIGTERM, signal.SIGHUP):  # So that a run which is told to stop records that.
         if signal.getsignal(stop) == signal.SIG_DFL:

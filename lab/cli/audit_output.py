@@ -57,12 +57,7 @@ def witnessed(page: Page, view: dict[str, list[Witnessed]]) -> None:
         page.say(f"{one.witness} {'holds' if one.method == 'git' else 'stamped'} entry {one.seq}, {one.hash[:12]}.")
 
 
-def reproduced(page: Page, view: Reproduced) -> None:
-    all_reproduced(page, {"protocols": [view]})
-
-
-def all_reproduced(page: Page, view: dict[str, list[Reproduced]]) -> None:
-    found = view["protocols"]
+def reproduced(page: Page, found: list[Reproduced]) -> None:
     for path, cell in (item for one in found for item in one.cells.items()):
         same = cell.recorded == cell.recomputed
         page.say(f"{path}: {cell.recorded}" + f", but now {cell.recomputed}" * (not same), style="red" * (not same))

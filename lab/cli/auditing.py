@@ -104,10 +104,7 @@ def reproduce(
             lab.reproduce(name, full=full, run_code=run_code, tolerance=tolerance, models=model or (), watcher=watcher)
             for name in names
         ]
-    if protocol:
-        shell.show(found[0], audit_output.reproduced)
-    else:
-        shell.show({"protocols": found}, audit_output.all_reproduced)
+    shell.show(found[0] if protocol else {"protocols": found}, lambda page, _: audit_output.reproduced(page, found))
     return VerificationFailed.exit_status if any(one.agrees is False for one in found) else 0
 
 

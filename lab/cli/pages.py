@@ -2,16 +2,15 @@
 
 import os
 import sys
+import webbrowser
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from threading import Thread
+from typing import Annotated
 
 import typer
 
 from lab.cli.shell import Shell, command
-
-if TYPE_CHECKING:
-    from lab.explorer.server import Server
 
 
 @command("Audit")
@@ -55,9 +54,16 @@ def explore(
     with Explorer(model, calibration=calibration, translators=translators) as explorer:
         if path:
             _write(shell, saved_page(explorer, prompt), path)
-        else:
-            with Server(explorer, prompt, port) as server:
-                _serve(shell, server, browser)
+            return
+        with Server(explorer, prompt, port) as server, suppress(KeyboardInterrupt):
+            url = server.url
+            shell.show({"url": url}, lambda page, _: page.verbatim(f"Open {url} in a browser. Ctrl-C stops it."))
+            sys.stdout.flush()
+            # With no desktop, Python would start a text browser in this terminal.
+            desktop = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+            if browser and desktop and sys.stdout.isatty():
+                Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            server.serve_forever()
 
 
 def _write(shell: Shell, html: str, path: Path) -> None:
@@ -65,19 +71,3 @@ def _write(shell: Shell, html: str, path: Path) -> None:
 
     save(html, path)
     shell.show({"path": path}, lambda page, _: page.verbatim(f"Wrote {path}"))
-
-
-def _serve(shell: Shell, server: "Server", browser: bool) -> None:
-    import webbrowser
-    from threading import Thread
-
-    with suppress(KeyboardInterrupt):
-        shell.show(
-            {"url": server.url}, lambda page, _: page.verbatim(f"Open {server.url} in a browser. Ctrl-C stops it.")
-        )
-        sys.stdout.flush()
-        # With no desktop, Python would start a text browser in this terminal.
-        desktop = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-        if browser and desktop and sys.stdout.isatty():
-            Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
-        server.serve_forever()

@@ -1,5 +1,6 @@
 """Commands for looking at the work, and for reviewers."""
 
+import json
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -71,15 +72,16 @@ def results(
     form: Annotated[Format, typer.Option("--format", help="`table` shows the two ends of a long one.")] = "table",
 ) -> None:
     """Print a step's table. Every step with metrics has the table `metrics`."""
+    from instruments.data import write_csv
     from lab.render import tables
 
     if form == "parquet" and (shell.as_json or sys.stdout.isatty()):
         raise BadInput("Parquet is neither JSON nor text.", "Send it to a file: `--format parquet > FILE`.")
     frame = shell.lab.results(protocol, table, cell=cell)
     if shell.as_json or form == "json":
-        tables.write_json(frame, sys.stdout)
+        print(json.dumps(tables.records(frame)))
     elif form == "csv":
-        tables.write_csv(frame, sys.stdout)
+        write_csv(frame, sys.stdout, for_spreadsheet=True)
     elif form == "parquet":
         sys.stdout.buffer.write(frame.to_parquet(index=False))
     else:

@@ -151,16 +151,12 @@ def run(arguments: list[str]) -> int:
         if os.environ.get("LAB_TRACEBACK"):
             raise
         error = EnvironmentFailed(f"Unexpected {fault!r}.", "Please report it; LAB_TRACEBACK=1 shows where it arose.")
-    report(error, "--json" in arguments)
-    return error.exit_status
-
-
-def report(error: LabError, as_json: bool) -> None:
-    if as_json:
+    if "--json" in arguments:
         print(json.dumps({"error": error.as_json()}, indent=2))
     else:
         draw_error(page := new_page(), error)
         print_page(page, sys.stderr)
+    return error.exit_status
 
 
 def draw_error(page: Page, error: LabError) -> None:

@@ -1,12 +1,10 @@
 """A table of results, for a terminal, a spreadsheet or a program."""
 
-import json
 import math
-from typing import Any, TextIO
+from typing import Any
 
 import pandas as pd
 
-from instruments import data
 from lab.render.page import Page
 
 ROWS_SHOWN = 40
@@ -18,17 +16,9 @@ def draw(page: Page, frame: pd.DataFrame) -> None:
         page.say(f"{len(frame):,} rows. `--format csv` gives them all.", style="dim")
 
 
-def write_csv(frame: pd.DataFrame, stream: TextIO) -> None:
-    data.write_csv(frame, stream, for_spreadsheet=True)
-
-
 def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
     """With every digit of each number, which pandas' own JSON does not keep. What is not finite is null."""
     return [{str(name): _plain(value) for name, value in row.items()} for row in frame.to_dict("records")]
-
-
-def write_json(frame: pd.DataFrame, stream: TextIO) -> None:
-    stream.write(json.dumps(records(frame)) + "\n")
 
 
 def _plain(value: Any) -> Any:
