@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lab.audit.left_out import WITHHELD
 from lab.queries.numbers import count
 from lab.render.page import Page
 
@@ -31,6 +30,8 @@ def verified(page: Page, view: Verified) -> None:
 
 
 def bundled(page: Page, view: Bundled) -> None:
+    from lab.audit.left_out import WITHHELD
+
     page.verbatim(f"Wrote {view.path}", style="bold green")
     page.say(
         f"It holds {count(view.entries, 'entry')} and {count(view.files, 'stored file')}, in {view.bytes:,} bytes."

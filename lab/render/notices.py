@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from lab.queries.numbers import count
 from lab.render import terminal
 from lab.render.page import Page
-from lab.schema.plan import Step
 
 if TYPE_CHECKING:
     from lab.queries.activity import Activity
@@ -81,6 +80,8 @@ def _reading_order(key: str) -> tuple[int, str]:
 
 
 def _tree(page: Page, value: dict[str, Any], indent: int) -> None:
+    from lab.schema.plan import Step
+
     derived = ("roles", "same_as") if value.keys() == Step.model_fields.keys() else ()
     for key in sorted(value, key=_reading_order):
         item = value[key]

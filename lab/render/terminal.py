@@ -1,14 +1,19 @@
 """Status, of the lab, a protocol or a claim, for a terminal."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from lab.advisor.records import Review
-from lab.queries.claims import ClaimStatus
-from lab.queries.front_page import FrontPage
 from lab.queries.numbers import count, number, with_interval
-from lab.queries.status import CellStatus, CheckView, MetricView, PhaseStatus, ProtocolStatus
 from lab.render.page import Page
+
+if TYPE_CHECKING:  # `lab --help` imports this module, and needs neither pydantic nor the advisor.
+    from lab.advisor.records import Review
+    from lab.queries.claims import ClaimStatus
+    from lab.queries.front_page import FrontPage
+    from lab.queries.status import CellStatus, CheckView, MetricView, PhaseStatus, ProtocolStatus
 
 BRIEF_CELLS = 6
 _STYLES = {"passed": "green", "shipped": "green", "failed": "red", "invalid": "red", "cancelled": "dim"}
@@ -17,6 +22,9 @@ _MARKS = {"held": "ok", "missed": "MISS", "unusable": "VOID", "pending": "bar"}
 
 
 def status(page: Page, view: FrontPage | ProtocolStatus | ClaimStatus) -> None:
+    from lab.queries.front_page import FrontPage
+    from lab.queries.status import ProtocolStatus
+
     if isinstance(view, FrontPage):
         front_page(page, view)
     elif isinstance(view, ProtocolStatus):
