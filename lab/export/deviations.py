@@ -1,9 +1,9 @@
 """Every departure from a plan as first registered. When it came is read from the ledger's order, never declared."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from lab.advisor.state import State
+from lab.export.forms import when
 from lab.queries.diff import diff
 from lab.schema import events
 from lab.store.journal import event_of
@@ -19,24 +19,16 @@ _DECISIONS = {
 }
 
 
-@dataclass(frozen=True)
-class Deviation:
-    entry: Entry
-    protocol: str
-    what: str
-    reason: str
-    timing: str
-
-
-def deviations(state: State, entries: Sequence[Entry]) -> Iterator[Deviation]:
+def deviations(state: State, entries: Sequence[Entry]) -> Iterator[Sequence[str]]:
+    """Each as its entry, its protocol, what happened, the stated reason and its timing."""
     for entry in entries:
         if entry.kind == RECOVERED:
             lost = entry.body["lost"]
             what = f"the ledger was recovered without its entry {lost.get('seq')} ({str(lost.get('hash'))[:12]})"
-            yield Deviation(entry, "all", what, entry.body["reason"], "results may have been lost with it")
+            yield f"{entry.seq}, {when(entry)}", "all", what, entry.body["reason"], "results may have been lost with it"
         elif event := event_of(entry):
             for protocol, about, what, reason in _departures(state, event):
-                yield Deviation(entry, protocol, what, reason, _timing(state, about, entry.seq))
+                yield f"{entry.seq}, {when(entry)}", protocol, what, reason, _timing(state, about, entry.seq)
 
 
 def _departures(state: State, event: events.Event) -> Iterator[tuple[str, str, str, str]]:

@@ -1,13 +1,13 @@
 """A paper's supplement: every registered gate with its outcome, every deviation and refusal, and the cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from lab.advisor.state import State
 from lab.export.deviations import deviations
 from lab.export.documents import Block, Heading, Items, Table
 from lab.export.forms import when
 from lab.queries.numbers import count, number, with_interval
-from lab.queries.status import CellStatus, CheckView, IsAlive, ProtocolStatus, protocol_status, related_failures
+from lab.queries.status import CheckView, IsAlive, ProtocolStatus, protocol_status, related_failures
 from lab.schema import events
 from lab.store.journal import event_of
 from ledger import Entry, Ledger
@@ -25,10 +25,6 @@ def supplement(state: State, ledger: Ledger, head: Entry, protocol: str | None, 
         entries = [entry for entry in ledger.entries() if entry.seq <= head.seq]
     by_seq = {entry.seq: entry for entry in entries}
     scope = f"{protocol} and what bears on it: {len(names)} of" if protocol else "all"
-    departures = [
-        (f"{one.entry.seq}, {when(one.entry)}", one.protocol, one.what, one.reason, one.timing)
-        for one in deviations(state, entries)
-    ]
     return [
         Heading("Preregistration supplement", 1),
         f"This covers {scope} the lab's {count(len(everything), 'registered protocol')}, as of entry {head.seq}.",
@@ -39,22 +35,13 @@ def supplement(state: State, ledger: Ledger, head: Entry, protocol: str | None, 
             [(v.id, v.title, v.kind, f"entry {v.entry}, {when(by_seq[v.entry])}", v.hash[:12], v.state) for v in views],
         ),
         Heading("Gates"),
-        _table(("gate", "cells that must pass", "passed", "outcome"), [row for view in views for row in _gates(view)]),
+        _table(("gate", "cells that must pass", "passed", "outcome"), _gates(views)),
         Heading("Checks"),
-        _table(
-            ("cell", "registered bar", "measured", "check", "verdict", "labels"),
-            [
-                row
-                for view in views
-                for phase in view.phases.values()
-                for c in phase.cells.values()
-                for row in _checks(c)
-            ],
-        ),
+        _table(("cell", "registered bar", "measured", "check", "verdict", "labels"), _checks(views)),
         Heading("Deviations"),
-        _table(("entry", "protocol", "what", "stated reason", "timing"), departures),
+        _table(("entry", "protocol", "what", "stated reason", "timing"), deviations(state, entries)),
         Heading("Refusals"),
-        _table(("entry", "rule", "message"), list(_refusals(entries))),
+        _table(("entry", "rule", "message"), _refusals(entries)),
         Heading("Cost"),
         _table(("protocol", "attempts", "minutes", "dollars", "budget"), _costs(views)),
         "Dollars are time at the lab's own prices, and 0 where it had set none.",
@@ -75,40 +62,37 @@ def _family(state: State, protocol: str) -> list[str]:
         }
         pending += near - found
         found |= near
-    return sorted(found, key=lambda name: state.entry(name))
+    return sorted(found, key=state.entry)
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Block:
-    return Table(header, rows) if rows else "None."
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Block:
+    return Table(header, listed) if (listed := list(rows)) else "None."
 
 
-def _gates(view: ProtocolStatus) -> Iterator[Sequence[str]]:
-    for name, phase in view.phases.items():
+def _gates(views: Sequence[ProtocolStatus]) -> Iterator[Sequence[str]]:
+    for path, phase in ((f"{view.id}/{name}", phase) for view in views for name, phase in view.phases.items()):
         if phase.passes_needed:
             passed = sum(cell.state == "passed" for cell in phase.cells.values())
-            yield f"{view.id}/{name}", f"{phase.passes_needed} of {len(phase.cells)}", str(passed), phase.state
+            yield path, f"{phase.passes_needed} of {len(phase.cells)}", str(passed), phase.state
         elif phase.planned:
-            yield f"{view.id}/{name}", "not yet designed", "", "planned" if phase.state == "registered" else phase.state
+            yield path, "not yet designed", "", "planned" if phase.state == "registered" else phase.state
 
 
-def _checks(cell: CellStatus) -> Iterator[Sequence[str]]:
-    crash = [ground for ground in cell.grounds if " crashed: " in ground]
-    verdict = ": ".join(filter(None, (cell.state, cell.note.removeprefix(f"{cell.state}: "), *crash)))
-    for check in (check for check in cell.checks if check.role != "surprise"):
-        bar = f"{'guard: ' * (check.role == 'guard')}{check.metric} {check.wording}"
-        outcome = "not judged" if check.outcome == "pending" else check.outcome
-        yield cell.path, bar, _measured(check), outcome, verdict, ", ".join(cell.labels)
+def _checks(views: Sequence[ProtocolStatus]) -> Iterator[Sequence[str]]:
+    for cell in (cell for view in views for cell in view.cells):
+        crash = [ground for ground in cell.grounds if " crashed: " in ground]
+        verdict = ": ".join(filter(None, (cell.state, cell.note.removeprefix(f"{cell.state}: "), *crash)))
+        for check in (check for check in cell.checks if check.role != "surprise"):
+            bar = f"{'guard: ' * (check.role == 'guard')}{check.metric} {check.wording}"
+            outcome = "not judged" if check.outcome == "pending" else check.outcome
+            yield cell.path, bar, _measured(check), outcome, verdict, ", ".join(cell.labels)
 
 
 def _measured(check: CheckView) -> str:
     reading = check.reading
-    if not reading:
-        return ""
-    return (
-        reading.reason or ""
-        if reading.value is None
-        else with_interval(reading.value, reading.low, reading.high, check.bar)
-    )
+    if not reading or reading.value is None:
+        return (reading and reading.reason) or ""
+    return with_interval(reading.value, reading.low, reading.high, check.bar)
 
 
 def _refusals(entries: Sequence[Entry]) -> Iterator[Sequence[str]]:
@@ -117,13 +101,11 @@ def _refusals(entries: Sequence[Entry]) -> Iterator[Sequence[str]]:
             yield f"{entry.seq}, {when(entry)}", refusal.rule, f"{events.subject_of(refusal) or ''}: {refusal.message}"
 
 
-def _costs(views: Sequence[ProtocolStatus]) -> list[Sequence[str]]:
+def _costs(views: Sequence[ProtocolStatus]) -> Iterator[Sequence[str]]:
     def row(name: str, these: Sequence[ProtocolStatus], budget: str) -> Sequence[str]:
         seconds, dollars = sum(view.spent.seconds for view in these), sum(view.spent.dollars for view in these)
         return name, str(sum(len(view.attempts) for view in these)), number(seconds / 60), number(dollars), budget
 
-    budgets = (", ".join(f"{value:g} {unit}" for unit, value in view.budget if value) for view in views)
-    return [
-        *(row(view.id, [view], budget) for view, budget in zip(views, budgets, strict=True)),
-        row("total", views, ""),
-    ]
+    for view in views:
+        yield row(view.id, [view], ", ".join(f"{value:g} {unit}" for unit, value in view.budget if value))
+    yield row("total", views, "")

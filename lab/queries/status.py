@@ -101,6 +101,10 @@ class ProtocolStatus(Value):
     unreported: list[str]
     next: list[FixText]
 
+    @property
+    def cells(self) -> list[CellStatus]:
+        return [cell for phase in self.phases.values() for cell in phase.cells.values()]
+
 
 def protocol_status(state: State, protocol: str, is_alive: IsAlive, most_failures: int | None = None) -> ProtocolStatus:
     registration, progress = state.registration(protocol), state.progress(protocol)

@@ -61,8 +61,7 @@ def brief(view: Any) -> Any:
 
 
 def protocol(status: ProtocolStatus, offset: int = 0) -> dict[str, Any]:
-    cells = [cell for phase in status.phases.values() for cell in phase.cells.values()]
-    page = cells[offset : offset + CELLS_PER_PAGE]
+    page = status.cells[offset : offset + CELLS_PER_PAGE]
     return _filled(
         {
             **{name: value for name, value in status if name != "hypothesis"},
@@ -74,7 +73,7 @@ def protocol(status: ProtocolStatus, offset: int = 0) -> dict[str, Any]:
             "spent": status.spent if status.attempts else None,
             "unreported": len(status.unreported) or None,
             "cells": page,
-            "next_offset": offset + len(page) if offset + len(page) < len(cells) else None,
+            "next_offset": offset + len(page) if offset + len(page) < len(status.cells) else None,
         }
     )
 

@@ -49,9 +49,8 @@ def _events(
         yield view.id, "registered", view.entry
         yield from ((view.id, "run started", attempt.entry) for attempt in view.attempts)
         yield from ((view.id, "reviewed", review.entry) for review in view.reviews)
-        cells = (cell for phase in view.phases.values() for cell in phase.cells.values())
         # A verdict and what it cancels are one entry, which is shown as the verdict.
-        ends = {cell.entry: cell.state for cell in sorted(cells, key=lambda cell: cell.state != "cancelled")}
+        ends = {cell.entry: cell.state for cell in sorted(view.cells, key=lambda cell: cell.state != "cancelled")}
         yield from ((view.id, stage, seq) for seq, stage in ends.items() if seq)
     for claim in claims:
         yield f"claim {claim.id}", "claimed", claim.entry

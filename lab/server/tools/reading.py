@@ -88,9 +88,8 @@ class Logs(Tool):
         status = lab.status(self.id)
         if not isinstance(status, ProtocolStatus):
             raise BadInput(f"{self.id} is a claim, which has no logs.", "Name a protocol.")
-        cells = (cell for phase in status.phases.values() for cell in phase.cells.values())
         logs = {f"attempt {place}": attempt.log for place, attempt in enumerate(status.attempts, 1) if attempt.log}
-        logs |= {f"{cell.path} {step}": log for cell in cells for step, log in cell.logs.items()}
+        logs |= {f"{cell.path} {step}": log for cell in status.cells for step, log in cell.logs.items()}
 
         def read(name: str) -> str:
             return lab.blobs.read(logs[name]).decode(errors="replace")
