@@ -14,10 +14,6 @@ from ledger import Blobs
 _ABSOLUTE_SHARE = 1e-3  # Of the tolerance, for values near zero.
 
 
-def is_identical(recorded: Output, again: Output) -> bool:
-    return recorded.replace(log=None) == again.replace(log=None)
-
-
 def differences(
     recorded: Output, again: Output, stores: tuple[Blobs, Blobs], tolerance: float, withheld: bool
 ) -> Iterator[str]:

@@ -167,7 +167,7 @@ class Reproducer:
             return "differs", [f"it crashed: {error.message}"]
         self._again[phase.name, cell.name][step.name] = output
         recorded = self.records[phase.name, cell.name].steps[step.name]
-        if agreement.is_identical(recorded, output):
+        if recorded.replace(log=None) == output.replace(log=None):
             return "identical", []
         stores = self.recorded.blobs, self.fresh.blobs
         notes = list(agreement.differences(recorded, output, stores, self.scope.tolerance, withheld))

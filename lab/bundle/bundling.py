@@ -20,7 +20,7 @@ from lab.schema.errors import BadInput
 from lab.schema.value import Value
 from lab.store.journal import event_of
 from lab.store.paths import LabPaths
-from ledger import Blobs, Entry, Ledger, Tampered, canonical
+from ledger import Blobs, Ledger, Tampered, canonical
 from ledger.files import draft, publish
 
 # Given a copy of the lab as a stranger will have it, the pages for people, by name.
@@ -58,7 +58,7 @@ def bundle(
         with Ledger.from_files(copy.ledger, ledger.files()) as frozen:
             verified = verify(frozen, blobs, Evidence())
             _refuse_leaking_entries(frozen, leaks, accepted)
-            referenced = (file for _, event in _events(frozen) for file in blob_refs(event))
+            referenced = (file for entry in frozen.entries() if (event := event_of(entry)) for file in blob_refs(event))
             kept, left_out = select(referenced, _steps(frozen), blobs, options, leaks, redacted)
             manifest = Manifest(lab=verified.lab, head=verified.head, entries=verified.entries, left_out=left_out)
             written = pages(copy, PartialBlobs(paths.blobs, left_out, redacted))
@@ -86,10 +86,6 @@ def _refuse_to_replace(target: Path, lab_id: str) -> None:
         if not target.exists() or lab_of(target) == lab_id:
             return
     raise BadInput(f"{target} exists, and is not a bundle of this lab.", "Give `--out` the name of a new file.")
-
-
-def _events(ledger: Ledger) -> Iterator[tuple[Entry, events.Event]]:
-    return ((entry, event) for entry in ledger.entries() if (event := event_of(entry)))
 
 
 def _steps(ledger: Ledger) -> Iterator[str]:

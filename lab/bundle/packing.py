@@ -1,9 +1,10 @@
 """Writes a bundle's zip, and closes it with the signed list of its files."""
 
 import hashlib
+import io
 import json
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from importlib.resources import files
 from pathlib import Path
@@ -35,18 +36,13 @@ class ZipWriter(AbstractContextManager["ZipWriter"]):
         # At this level nothing packs tighter than a reader allows.
         member.compress_type, member._compresslevel = zipfile.ZIP_DEFLATED, 1  # type: ignore[attr-defined]
         hasher = hashlib.sha256()
-        with self._zipped.open(member, "w") as inside:
-            for chunk in [content] if isinstance(content, bytes) else _chunks(content):
+        source = io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+        with source, self._zipped.open(member, "w") as inside:
+            while chunk := source.read(1 << 20):
                 hasher.update(chunk)
                 inside.write(chunk)
         if what:
             self.listed.append(crate.ListedFile(name, what, hasher.hexdigest(), member.file_size))
-
-
-def _chunks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            yield chunk
 
 
 def seal(zipped: ZipWriter, manifest: Manifest, licence: str, sign: Callable[[bytes], str]) -> None:

@@ -1,14 +1,13 @@
 """Reads prompts with the same instruments that a protocol would use."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from instruments import Context, InputError, notebook, teaching
 from instruments.errors import suggest
 from instruments.lenses import lens, patch
+from instruments.lenses.sweep import Sweep
 from instruments.lenses.texts import read_columns
 from instruments.lenses.translators import check_translators
 from instruments.models.config import read_shape
@@ -18,9 +17,6 @@ from lab.explorer.views import RULERS, Attribution, Contribution, Prompt, Ruler,
 from lab.render.tables import records
 from lab.schema.errors import BadInput
 from lab.store.errors import public
-
-if TYPE_CHECKING:
-    from instruments.lenses.sweep import Sweep
 
 MAX_TOKENS, MAX_CHARACTERS = 128, 4000
 CALIBRATION_ROWS = 60

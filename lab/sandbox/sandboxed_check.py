@@ -6,20 +6,17 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import instruments
 from instruments import InputError, Instrument
+from lab.sandbox.bubblewrap import Sandbox
 from lab.schema.errors import EnvironmentFailed
-
-if TYPE_CHECKING:
-    from lab.sandbox.bubblewrap import Sandbox
 
 
 class SandboxedChecker:
     """One process answers for all the cells of a protocol. It runs none of the agent's code."""
 
-    def __init__(self, sandbox: "Sandbox", folders: list[Path]) -> None:
+    def __init__(self, sandbox: Sandbox, folders: list[Path]) -> None:
         sandbox.refuse_unless_working()
         packages = [Path(__file__).parents[1], Path(instruments.__path__[0])]
         line = sandbox.around(

@@ -3,7 +3,6 @@
 import hashlib
 import re
 import secrets
-from dataclasses import dataclass
 from pathlib import Path
 
 from instruments.errors import suggest
@@ -12,9 +11,9 @@ from lab.store.paths import LabPaths
 from ledger.files import sync, write_private
 
 
-@dataclass(frozen=True)
 class Tokens:
-    paths: LabPaths
+    def __init__(self, paths: LabPaths) -> None:
+        self._folder = paths.served / "tokens"
 
     def issue(self, agent: str) -> str:
         if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,39}", agent):
@@ -22,7 +21,7 @@ class Tokens:
         if agent in self.agents():
             raise BadInput(f"{agent} has a token.", f"To replace it, first `lab token {agent} --revoke`.")
         token = f"lab_{secrets.token_urlsafe(32)}"
-        self.paths.served.mkdir(mode=0o700, exist_ok=True)
+        self._folder.parent.mkdir(mode=0o700, exist_ok=True)
         write_private(self._file(token), agent.encode())
         return token
 
@@ -42,10 +41,6 @@ class Tokens:
             return self._file(token).read_text()
         except FileNotFoundError:
             return None
-
-    @property
-    def _folder(self) -> Path:
-        return self.paths.served / "tokens"
 
     def _files(self) -> list[Path]:
         return list(self._folder.glob("[0-9a-f]*"))

@@ -7,7 +7,6 @@ import os
 import re
 import signal
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -29,12 +28,6 @@ _NO_SETTINGS = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GI
 _PLAIN_PUSH = ("--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
 
 
-@dataclass(frozen=True)
-class Holdings:
-    seq: int | None  # The last entry of this history that it holds.
-    lost: list[str]  # Its branches that hold entries from before a recovery, which this history lacks.
-
-
 class Remote:
     def __init__(self, address: str, base: Path, ledger: Ledger, recovery: Entry | None) -> None:
         """`recovery` is the ledger's latest."""
@@ -49,8 +42,11 @@ class Remote:
         # Named by time, so that a later recovery's branch sorts later.
         self._branch = self._stem + (f"-recovered-{re.sub('[-:.]', '', recovery.time)}" if recovery else "")
 
-    def holdings(self) -> Holdings:
-        """Raises `Tampered` if it holds entries that the ledger lacks, and no recovery has owned up to."""
+    def holdings(self) -> tuple[int, list[str]]:
+        """The last entry of this history that it holds, or -1, and its branches with entries lost in a recovery.
+
+        Raises `Tampered` if it holds entries that the ledger lacks, and no recovery has owned up to.
+        """
         held, strays = self._compare()
         if lost := self._unexplained(strays):
             raise Tampered(
@@ -59,7 +55,7 @@ class Remote:
                 "Get the newest copy of the lab. If it is gone for good, its authors record that with `lab recover`.",
                 seq=min(lost.seq, self._ledger.checkpoint().seq + 1),
             )
-        return Holdings(max(held, default=None), [branch.removeprefix("refs/heads/") for branch in strays])
+        return max(held, default=-1), [branch.removeprefix("refs/heads/") for branch in strays]
 
     def lost_head(self) -> Checkpoint | None:
         return self._unexplained(self._compare()[1])

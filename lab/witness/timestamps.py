@@ -3,7 +3,6 @@
 import base64
 import http.client
 import urllib.request
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -63,11 +62,8 @@ def check(proof: bytes, entry_hash: str, certificates: bytes) -> tuple[datetime,
         signer = response.signed_data.signer_infos.pop()
     except (ValueError, VerificationError) as error:
         raise Tampered(f"its timestamp does not verify ({' '.join(str(error).split())[:300]}).") from None
-    return response.tst_info.gen_time, _name_of(signer.serial_number, carried)
-
-
-def _name_of(serial: int, carried: Sequence[x509.Certificate]) -> str:
-    return next(one.subject.rfc4514_string() for one in carried if one.serial_number == serial)
+    subject = next(one.subject for one in carried if one.serial_number == signer.serial_number)
+    return response.tst_info.gen_time, subject.rfc4514_string()
 
 
 def _request(address: str, query: bytes) -> urllib.request.Request:

@@ -37,19 +37,18 @@ class WitnessVerifier:
 
     def ask(self, remote: Remote, since: int, must_hold: bool) -> None:
         """`since` is the latest recovery. What it saw before that may rightly be on a branch that was lost."""
-        holdings, said = remote.holdings(), self.latest.get(("git", remote.name))
-        held = -1 if holdings.seq is None else holdings.seq
-        if said and held < said.seq and (said.seq >= since or not holdings.lost):
+        (held, lost), said = remote.holdings(), self.latest.get(("git", remote.name))
+        if said and held < said.seq and (said.seq >= since or not lost):
             has = f"it holds only as far as entry {held}" if held >= 0 else "it holds nothing of this lab"
             raise Tampered(
                 f"The ledger says that {remote.name} saw entry {said.seq}, but {has}.",
                 "Check the address. If the repository was emptied, `lab witness` fills it again.",
             )
-        if holdings.seq is None and not holdings.lost:
+        if held < 0 and not lost:
             if must_hold:
                 raise Tampered(f"The witness {remote.name} holds nothing of this lab.", "Check the address.")
             return
-        note = "it holds them" + "".join(f"; {branch} holds entries lost in a recovery" for branch in holdings.lost)
+        note = "it holds them" + "".join(f"; {branch} holds entries lost in a recovery" for branch in lost)
         self.latest["git", remote.name] = WitnessReport(
             witness=remote.name,
             method="git",

@@ -20,7 +20,7 @@ from instruments import InstrumentError, Interruption
 from instruments.command.workspace import remove
 from lab.execution.environment import wants_gpu
 from lab.execution.pool import TICK_SECONDS
-from lab.execution.ray.transfer import Payload, batches, deliver
+from lab.execution.ray.transfer import batches, deliver, dumps, loads
 from lab.execution.ray.worker import RayWorker
 from lab.execution.tasks import Task
 from lab.registration import catalogue
@@ -137,7 +137,7 @@ class RayPool:
                 )
         return remote.machine is not None
 
-    def _send(self, remote: _Remote, task: Task, tick: Callable[[], None]) -> Payload:
+    def _send(self, remote: _Remote, task: Task, tick: Callable[[], None]) -> bytes:
         """No file changes during a run, so each goes to a worker once."""
 
         def label(path: Path, only: list[Path] | None) -> str:
@@ -149,7 +149,7 @@ class RayPool:
             return remote.labels[path]
 
         remote.share = 0
-        return Payload.of(task, label)
+        return dumps(task, label)
 
 
 def _hear(remote: _Remote, log: Path, tick: Callable[[], None]) -> bool:
@@ -158,12 +158,12 @@ def _hear(remote: _Remote, log: Path, tick: Callable[[], None]) -> bool:
         return bool(file.write(printed))
 
 
-def _fetch(remote: _Remote, answer: Payload | tuple[bool, str, str], folder: Path, tick: Callable[[], None]) -> Any:
+def _fetch(remote: _Remote, answer: bytes | tuple[bool, str, str], folder: Path, tick: Callable[[], None]) -> Any:
     if isinstance(answer, tuple):
         raise (Interruption if answer[0] else InstrumentError)(*answer[1:])
     while (batch := _get(remote.actor.send.remote(), tick)) is not None:
         deliver(batch, folder)
-    return answer.open(folder)
+    return loads(answer, folder)
 
 
 def _get(pending: Any, tick: Callable[[], None]) -> Any:

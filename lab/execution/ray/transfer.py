@@ -3,7 +3,6 @@
 import io
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +14,28 @@ BATCH_BYTES = 16 << 20
 Batch = list[tuple[str, bool, bytes | None]]  # A name, whether it is executable, and more of it. None for a folder.
 
 
-@dataclass(frozen=True)
-class Payload:
-    pickled: bytes
+def dumps(value: Any, label: Callable[[Path, list[Path] | None], str]) -> bytes:
+    """`label` gives what stands for a path. It is told which files count, where not all beneath it do."""
+    pinned: dict[Path, list[Path]] = {}
 
-    @classmethod
-    def of(cls, value: Any, label: Callable[[Path, list[Path] | None], str]) -> "Payload":
-        """`label` gives what stands for a path. It is told which files count, where not all beneath it do."""
-        pinned: dict[Path, list[Path]] = {}
+    class Packer(pickle.Pickler):
+        def persistent_id(self, item: Any) -> str | None:
+            if isinstance(item, Model):
+                pinned[item.path] = [item.path / file for file in model_files(item.path, item.name)]
+            return label(item, pinned.get(item)) if isinstance(item, Path) and item.is_absolute() else None
 
-        class Packer(pickle.Pickler):
-            def persistent_id(self, item: Any) -> str | None:
-                if isinstance(item, Model):
-                    pinned[item.path] = [item.path / file for file in model_files(item.path, item.name)]
-                return label(item, pinned.get(item)) if isinstance(item, Path) and item.is_absolute() else None
+    Packer(stream := io.BytesIO()).dump(value)
+    return stream.getvalue()
 
-        Packer(stream := io.BytesIO()).dump(value)
-        return cls(stream.getvalue())
 
-    def open(self, folder: Path) -> Any:
-        """Labels become paths, from `folder` unless they are absolute."""
+def loads(pickled: bytes, folder: Path) -> Any:
+    """Labels become paths, from `folder` unless they are absolute."""
 
-        class Unpacker(pickle.Unpickler):
-            def persistent_load(self, label: str) -> Path:
-                return folder / label
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, label: str) -> Path:
+            return folder / label
 
-        return Unpacker(io.BytesIO(self.pickled)).load()
+    return Unpacker(io.BytesIO(pickled)).load()
 
 
 def batches(label: str, root: Path, only: list[Path] | None = None) -> Iterator[Batch]:

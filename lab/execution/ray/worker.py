@@ -11,7 +11,7 @@ from instruments import InstrumentError, Interruption
 from instruments.command.workspace import remove
 from lab.execution import environment
 from lab.execution.pool import Pool
-from lab.execution.ray.transfer import BATCH_BYTES, Batch, Payload, batches, deliver
+from lab.execution.ray.transfer import BATCH_BYTES, Batch, batches, deliver, dumps, loads
 from lab.registration import catalogue
 
 
@@ -34,7 +34,7 @@ class RayWorker:
         deliver(batch, self._given)
         self._origins[self._given / label] = origin
 
-    def carry_out(self, task: Payload) -> Payload | tuple[bool, str, str]:
+    def carry_out(self, task: bytes) -> bytes | tuple[bool, str, str]:
         """The answer, whose files `send` then gives. Or else whether it may be resumed, the cause and the fix."""
         made: dict[str, Path] = {}
 
@@ -47,9 +47,9 @@ class RayWorker:
         with self._working:
             next(self._job, None)  # Lets go of the last job's files.
             self._share = 0
-            self._job = self._pool.carry_out({0: task.open(self._given)}, self._log, self._tick)
+            self._job = self._pool.carry_out({0: loads(task, self._given)}, self._log, self._tick)
             try:
-                answer = Payload.of(next(self._job)[1], label)
+                answer = dumps(next(self._job)[1], label)
             except InstrumentError as error:
                 return isinstance(error, Interruption), error.message.replace(f"{self._folder}/", "./"), error.fix
             self._outputs = chain.from_iterable(batches(name, path) for name, path in made.items())
