@@ -27,8 +27,9 @@ def replications(state: State, cell: CellRecord) -> list[CellRecord]:
     family, pending = {cell.protocol: None}, [cell.protocol]
     while pending:
         protocol = pending.pop()
-        followers = (f for f in state.listed(f"followers {protocol}") if protocol in _replicated(state, f))
-        for other in (*_replicated(state, protocol), *followers, *_other_arbiters(state, protocol)):
+        followers = state.listed(f"followers {protocol}")
+        copies = (other for other in followers if protocol in state.plan(other).related("replication"))
+        for other in (*state.plan(protocol).related("replication"), *copies, *_other_arbiters(state, protocol)):
             if other not in family:
                 family[other] = None
                 pending.append(other)
@@ -42,12 +43,8 @@ def _same_test(one: CellRecord, other: CellRecord) -> bool:
 
 def _other_arbiters(state: State, protocol: str) -> list[str]:
     """Hearing a case twice is a replication, and since a loser is no failure nothing else would show it."""
-    cases = (after.protocol for after in state.plan(protocol).after if after.relation == "arbiter")
+    cases = state.plan(protocol).related("arbiter")
     return [other for case in cases for other in state.listed(f"followers {case}") if state.progress(other).contests]
-
-
-def _replicated(state: State, protocol: str) -> list[str]:
-    return [after.protocol for after in state.plan(protocol).after if after.relation == "replication"]
 
 
 def unreported(state: State, protocol: str) -> list[CellRecord]:

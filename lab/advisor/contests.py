@@ -46,7 +46,7 @@ def _terms(cell: CellRecord) -> object:
 
 def heard_by(state: State, arbiter: str) -> list[Contest]:
     cells = [state.cell(path) for path in state.progress(arbiter).contests]
-    cases = (after.protocol for after in state.plan(arbiter).after if after.relation == "arbiter")
+    cases = state.plan(arbiter).related("arbiter")
     return [one for case in cases for cell in state.cells(case) if cell.failure for one in contests(cells, cell)]
 
 

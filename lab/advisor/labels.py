@@ -66,7 +66,7 @@ def way_to_prospective(state: State, cell: CellRecord) -> str:
         way = "To confirm it, evaluate on rows that no run has seen or trained on."
     else:
         way = "It has only training rows, which then count as its data. To confirm it, add held-out rows as an input."
-    if any(after.relation == "amendment" for after in plan.after):
+    if plan.related("amendment"):
         way += advise(" If the crash gave nothing away, a reviewer may say so: {approve:clear_rows}.", id=cell.protocol)
     return way
 
@@ -83,7 +83,7 @@ def earlier_runs(state: State, cell: CellRecord) -> list[str]:
 def reuse(state: State, cell: CellRecord) -> Reuse | None:
     """How much of what the cell is judged on had been seen, if any."""
     profile, registration = cell.profile, state.registration(cell.protocol)
-    amended = [after.protocol for after in registration.plan.after if after.relation == "amendment"]
+    amended = registration.plan.related("amendment")
     cleared = amended if state.progress(cell.protocol).decided("clear_rows") else []
 
     def counts(sighting: Sighting) -> bool:

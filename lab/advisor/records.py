@@ -69,6 +69,10 @@ class Progress(Value):
     def running(self) -> bool:
         return bool(self.attempts) and self.attempts[-1].outcome == "running"
 
+    @property
+    def halted_or_rejected(self) -> bool:
+        return self.halted or self.decided("reject")
+
     def decided(self, decision: Decision) -> bool:
         return any(review.decision == decision for review in self.reviews)
 

@@ -79,13 +79,10 @@ def unmet_needs(state: State, plan: Plan, phase: Phase) -> list[tuple[str, str]]
     unmet = [
         (protocol, name)
         for protocol, name in needs
-        if phase_stage(state, protocol, name) not in GOOD or (protocol != plan.id and _is_held(state, protocol))
+        if phase_stage(state, protocol, name) not in GOOD
+        or (protocol != plan.id and state.progress(protocol).halted_or_rejected)
     ]
     return [] if phase.needs_any and len(unmet) < len(needs) else unmet
-
-
-def _is_held(state: State, protocol: str) -> bool:
-    return state.progress(protocol).halted or state.progress(protocol).decided("reject")
 
 
 def is_lost(state: State, protocol: str, phase: str) -> bool:

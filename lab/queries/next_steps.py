@@ -58,7 +58,7 @@ def _once_finished(state: State, protocol: str, stage: Stage) -> list[str]:
             "It proves nothing. To confirm what it suggests, register a gate on rows or seeds that it did not see."
         )
     if progress.contests and stage == "passed":
-        old = next(after.protocol for after in plan.after if after.relation == "arbiter")
+        old = plan.related("arbiter")[0]
         line = f"`after: [{{protocol: {old}, as: successor, arbiter: {protocol}, reason: TEXT}}]`"
         if not any(
             after.arbiter == protocol for other in state.listed(f"followers {old}") for after in state.plan(other).after

@@ -57,8 +57,8 @@ def checked(state: State, plan: Plan, advice: list[str], read: Callable[[str], b
         ),
     ]
     advice = list(dict.fromkeys((*advice, *doubts)))
-    amended = (after.protocol for after in plan.after if after.relation == "amendment")
-    return Checked(**dict(status), advice=advice, amendments=[diff(state.plan(old), plan, read) for old in amended])
+    amendments = [diff(state.plan(old), plan, read) for old in plan.related("amendment")]
+    return Checked(**dict(status), advice=advice, amendments=amendments)
 
 
 def shown(state: State, protocol: str, ledger: Ledger, blobs: Blobs, with_logs: bool) -> Shown:

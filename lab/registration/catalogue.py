@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout, suppress
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoints, entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,20 +19,17 @@ GROUP = "prereg_lab.instruments"
 
 
 @cache
-def _entry_points() -> dict[str, list[EntryPoint]]:
-    found: dict[str, list[EntryPoint]] = {}
-    for point in entry_points(group=GROUP):
-        found.setdefault(point.name, []).append(point)
-    return found
+def _entry_points() -> EntryPoints:
+    return entry_points(group=GROUP)
 
 
 def names() -> list[str]:
-    return sorted(_entry_points())
+    return sorted(_entry_points().names)
 
 
 def find(name: str) -> type[Instrument]:
     """Only the named instrument is imported, so a broken one harms no other."""
-    points = _entry_points().get(name, [])
+    points = [point for point in _entry_points() if point.name == name]
     if not points:
         raise InputError(f"No instrument is called `{name}`.", suggest(name, names()), option="use")
     if len({point.value for point in points}) > 1:

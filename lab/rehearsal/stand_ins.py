@@ -39,9 +39,8 @@ def reserved_rows(state: State, draft: Plan) -> list[EvaluationRows]:
     reserved = [EvaluationRows(rows, draft.id, None) for rows in _evaluation_rows(state, draft, None)]
     for protocol in state.listed("protocols"):
         if waiting := {(phase.name, cell.name) for phase, cell in stages.open_cells(state, protocol)}:
-            registration = state.registration(protocol)
-            found = _evaluation_rows(state, registration.plan, waiting)
-            reserved += [EvaluationRows(rows, protocol, registration.entry) for rows in found]
+            found = _evaluation_rows(state, state.plan(protocol), waiting)
+            reserved += [EvaluationRows(rows, protocol, state.entry(protocol)) for rows in found]
     return reserved
 
 

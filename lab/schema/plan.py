@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from instruments import Traits
-from lab.schema.terms import Check, Gate, Preamble, Scalar
+from lab.schema.terms import Check, Gate, Preamble, Relation, Scalar
 from lab.schema.value import Value, digest
 
 InstrumentPin = int | str  # Its behaviour version or, if it declares none, the SHA-256 of its source.
@@ -136,6 +136,10 @@ class Plan(Preamble):
     def needs_of(self, phase: Phase) -> list[tuple[str, str]]:
         """Each as (protocol, phase)."""
         return [(need.rpartition("/")[0] or self.id, need.rpartition("/")[2]) for need in phase.needs]
+
+    def related(self, relation: Relation) -> list[str]:
+        """The protocols that it names under `after` with that relation."""
+        return [after.protocol for after in self.after if after.relation == relation]
 
     def row_sets(self) -> dict[str, int]:
         pins = (pin for pin in self.inputs.values() if isinstance(pin, DataPin | CodePin))

@@ -111,7 +111,7 @@ def _confirmable(state: State, cell: CellRecord, name: str) -> None:
         contest.new.path == cell.path and favours_new(state, contest) for contest in heard_by(state, cell.protocol)
     ):
         raise refuse(f"{cell.path} is not a new method that its arbiter favoured", "Write `as: descriptive`.")
-    if progress.halted or progress.decided("reject"):
+    if progress.halted_or_rejected:
         fix = "Write `as: descriptive`" + ", or wait for a reviewer to release it" * progress.halted + "."
         raise refuse(f"{cell.protocol} {'is halted' if progress.halted else 'was rejected'}", fix)
     if (stage := stages.phase_stage(state, cell.protocol, cell.phase)) in OPEN:

@@ -133,8 +133,7 @@ def _successor(state: State, protocol: str, after: After, pairs: list[Pair]) -> 
 def _doubt(state: State, arbiter: str, cell: CellRecord, failure: CellRecord) -> str:
     """Why the arbiter does not vouch for the cell's method, if it does not."""
     changed, name = new_parts(cell, failure), f"{cell.phase}/{cell.name}"
-    progress = state.progress(arbiter)
-    if progress.halted or progress.decided("reject"):
+    if state.progress(arbiter).halted_or_rejected:
         return f"The arbiter {arbiter} is halted or was rejected."
     # An arbiter cannot be repeated until it agrees: every one that has heard the case counts.
     for other in dict.fromkeys((arbiter, *state.listed(f"followers {failure.protocol}"))):

@@ -49,7 +49,7 @@ def possible(state: State, subject: str) -> list[events.Decision]:
     if claim := state.claim(subject):
         return ["waive", "reject"] if claim.state == "blocked" else []
     progress = state.progress(subject)
-    amends = any(after.relation == "amendment" for after in state.plan(subject).after)
+    amends = bool(state.plan(subject).related("amendment"))
     open_to: dict[events.Decision, bool] = {
         "admit": bool(progress.awaiting),
         "release": progress.halted,

@@ -67,7 +67,7 @@ class Sources:
         return measured or self.state.cell(path).ended or self.of_bar(path)
 
     def of_bar(self, path: str) -> int:
-        return self.state.registration(path.partition("/")[0]).entry
+        return self.state.entry(path.partition("/")[0])
 
     def steps(self, cells: Sequence[CellRecord]) -> list[Done]:
         return [
