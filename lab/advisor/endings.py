@@ -64,21 +64,21 @@ def _settle_phase(changes: Changes, plan: Plan, phase: Phase, seq: int) -> None:
     current = list(progress.cells[phase.name].values())
     if "registered" not in current:
         return
-    doomed, note, blameless, outdated = [], "", True, False
+    to_cancel, note, blameless, outdated = [], "", True, False
     if dead := stages.dead_needs(changes, plan, phase):
-        doomed = list(phase.cells)
+        to_cancel = list(phase.cells)
         ends = (f"{stages.in_words(plan.id, [need])} ({_fate(changes, *need)})" for need in dead)
         note = f"needs {' or '.join(ends) if phase.needs_any else ' and '.join(ends)}"
         lost = [changes.cell(f"{p}/{name}/{cell}") for p, name in dead for cell in changes.plan(p).phase[name].cell]
         blameless, outdated = any(cell.failure for cell in lost), any(cell.outdated for cell in lost)
     elif phase.gate and sum(map(current.count, ("passed", *OPEN))) < phase.passes_needed:
         # An arbiter hears both sides, whichever it hears first.
-        doomed = [cell for cell in phase.cells if f"{plan.id}/{phase.name}/{cell.name}" not in progress.contests]
+        to_cancel = [cell for cell in phase.cells if f"{plan.id}/{phase.name}/{cell.name}" not in progress.contests]
         note = f"the gate needs {phase.passes_needed} of {len(current)} cells, which is out of reach"
     elif phase.on_failure_of and not stages.waits_for(changes, plan, phase):
-        doomed = [cell for cell in phase.cells if not stages.examines_a_failure(changes, plan, phase, cell)]
+        to_cancel = [cell for cell in phase.cells if not stages.examines_a_failure(changes, plan, phase, cell)]
         note = f"nothing to examine in {phase.on_failure_of}"
-    for cell in doomed:
+    for cell in to_cancel:
         if progress.cells[phase.name][cell.name] == "registered":
             record = changes.cell(f"{plan.id}/{phase.name}/{cell.name}").replace(outdated=outdated)
             close(changes, record, "cancelled", seq, note, blameless)

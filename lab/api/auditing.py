@@ -59,7 +59,7 @@ class Auditing(Queries):
     @classmethod
     @public
     def _as_stranger(cls, paths: LabPaths, blobs: Blobs) -> Self:
-        paths.furnish()
+        paths.create_layout()
         lab = cls(paths.root, actor="reader")
         lab.blobs, lab.journal = blobs, Journal(Ledger(paths.ledger, as_stranger=True), "reader")
         return lab

@@ -37,7 +37,7 @@ class LabBase:
         paths.refuse_if_taken()
         paths.root.mkdir(parents=True, exist_ok=True)
         Ledger.create(paths.ledger, _actor(actor)).close()
-        paths.furnish()
+        paths.create_layout()
         return cls(paths.root, actor=actor)
 
     @property

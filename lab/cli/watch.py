@@ -14,7 +14,7 @@ from lab.render import notices, terminal
 from lab.render.page import Page
 
 Status = FrontPage | ProtocolStatus | ClaimStatus
-SECONDS_BETWEEN_LOOKS = 0.5
+POLL_SECONDS = 0.5
 
 
 def follow(lab: Lab, subject: str | None) -> None:
@@ -28,7 +28,7 @@ def follow(lab: Lab, subject: str | None) -> None:
             seen_running |= bool(running)
             notices.activity(page := new_page(), running)
             show(page, status)
-            time.sleep(SECONDS_BETWEEN_LOOKS)
+            time.sleep(POLL_SECONDS)
 
 
 def _may_run(status: Status) -> bool:
@@ -42,12 +42,12 @@ def _screen() -> Iterator[Callable[[Page, Status], None]]:
     if not sys.stderr.isatty():
         printed = new_page()
 
-        def print_news(page: Page, _status: Status) -> None:
+        def print_if_changed(page: Page, _status: Status) -> None:
             if page.lines != printed.lines:
                 printed.lines = page.lines
                 print_page(page, sys.stderr)
 
-        yield print_news
+        yield print_if_changed
         return
     from rich.console import Console
     from rich.live import Live

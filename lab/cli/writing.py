@@ -21,11 +21,11 @@ writes = command("Write")
 def init(shell: Shell, folder: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = None) -> None:
     """Make a lab, here or in DIR."""
     from lab import Lab
-    from lab.scaffold.guide import equip
+    from lab.scaffold.guide import write_guide
     from lab.store.errors import public
 
     lab = Lab.init(folder or shell.folder or ".")
-    guide, *schemas = public(equip)(lab.paths)
+    guide, *schemas = public(write_guide)(lab.paths)
     connect = [sys.executable, "-P", "-m", "lab", "mcp", "--lab", str(lab.root)]
 
     def draw(page: Page, _: object) -> None:

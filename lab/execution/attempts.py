@@ -16,7 +16,7 @@ from ledger import Blobs, locks
 _LOCK_SECONDS = 1  # Outlasts a reader who is only testing the lock.
 
 
-class Work:
+class Scratch:
     """A run's scratch folder, with the log of the step under way."""
 
     def __init__(self, folder: Path) -> None:
@@ -24,7 +24,7 @@ class Work:
 
 
 @contextmanager
-def in_charge(paths: LabPaths, journal: Journal, intent: events.ProtocolEvent) -> Iterator[Work]:
+def in_charge(paths: LabPaths, journal: Journal, intent: events.ProtocolEvent) -> Iterator[Scratch]:
     """Holds the protocol's run lock, having put on record any run of it that died. Otherwise `intent` is refused."""
     protocol = intent.protocol
     plan_hash = journal.read(lambda state: state.has(protocol) and state.registration(protocol).hash)
@@ -34,22 +34,22 @@ def in_charge(paths: LabPaths, journal: Journal, intent: events.ProtocolEvent) -
     with locks.holding(paths.run_lock(plan_hash), _LOCK_SECONDS) as lock:
         if lock is None:
             refuse(journal, intent)
-        work = Work(paths.work(plan_hash))
+        scratch = Scratch(paths.run_scratch(plan_hash))
         progress = journal.read(lambda state: state.progress(protocol))
         if progress.running:
             journal.commit(
                 events.RunEnded(
                     protocol=protocol,
-                    spent=last_noted(work.spent, progress.spent),
+                    spent=last_noted(scratch.spent, progress.spent),
                     outcome="interrupted",
                     cause="The runner died.",
-                    log=store_log(work.log, Blobs(paths.blobs)),
+                    log=store_log(scratch.log, Blobs(paths.blobs)),
                 )
             )
-        remove(work.folder)
-        work.folder.mkdir(parents=True)
-        yield work
-        remove(work.folder)
+        remove(scratch.folder)
+        scratch.folder.mkdir(parents=True)
+        yield scratch
+        remove(scratch.folder)
 
 
 def refuse(journal: Journal, intent: events.ProtocolEvent) -> None:

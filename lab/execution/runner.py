@@ -14,7 +14,7 @@ from lab.advisor.pins import pins_of
 from lab.advisor.records import OPEN
 from lab.advisor.state import State
 from lab.execution import environment
-from lab.execution.attempts import Work, in_charge, refuse
+from lab.execution.attempts import Scratch, in_charge, refuse
 from lab.execution.executors import Executor, require_usable, workers_for
 from lab.execution.inputs import Inputs
 from lab.execution.meter import Meter, OverBudget
@@ -39,33 +39,33 @@ MAX_MESSAGE = 2000
 @contextmanager
 def admitted(
     paths: LabPaths, journal: Journal, protocol: str, executor: str
-) -> Iterator[tuple[events.RunStarted, Work]]:
+) -> Iterator[tuple[events.RunStarted, Scratch]]:
     """Takes charge of the protocol, or records and raises any refusal that is known before a model is hashed."""
     require_usable(paths, executor)
     machine = Blobs(paths.blobs).put_bytes(canonical(environment.describe(paths.settings().prices)))
     start = events.RunStarted(protocol=protocol, found={}, environment=machine)
-    with in_charge(paths, journal, start) as work:
+    with in_charge(paths, journal, start) as scratch:
         if not journal.would_accept(lambda state: start.replace(found=pins_of(state.plan(protocol)))):
             refuse(journal, start)
-        yield start, work
+        yield start, scratch
 
 
 def run(paths: LabPaths, journal: Journal, protocol: str, watcher: Watcher, executor: str = "local") -> None:
     settings, blobs = paths.settings(), Blobs(paths.blobs)
-    with admitted(paths, journal, protocol, executor) as (start, work), ExitStack() as stack:
+    with admitted(paths, journal, protocol, executor) as (start, scratch), ExitStack() as stack:
         plan, spent = journal.read(lambda state: (state.plan(protocol), state.progress(protocol).spent))
-        inputs = Inputs(plan, paths, journal, blobs, work.folder / "inputs")
+        inputs = Inputs(plan, paths, journal, blobs, scratch.folder / "inputs")
         start = start.replace(found=inputs.resolve_all(), sources=source_hashes(plan.instruments))
-        pool, about_workers = workers_for(paths, plan, work.folder, executor)
+        pool, about_workers = workers_for(paths, plan, scratch.folder, executor)
         stack.callback(pool.close)
         if about_workers:
             machines = json.loads(blobs.read(start.environment)) | about_workers
             start = start.replace(environment=blobs.put_bytes(canonical(machines)))
         with witnessed_start(paths, journal, settings.witness):
             journal.commit(start)
-        meter = Meter(plan.budget, settings.prices, spent, work.spent)
-        outputs = OutputStore(blobs, work.folder / "files")
-        Runner(paths, journal, plan, work, inputs, meter, outputs, pool, watcher).run()
+        meter = Meter(plan.budget, settings.prices, spent, scratch.spent)
+        outputs = OutputStore(blobs, scratch.folder / "files")
+        Runner(paths, journal, plan, scratch, inputs, meter, outputs, pool, watcher).run()
         pass_on_results(paths, journal, settings.witness)
 
 
@@ -74,7 +74,7 @@ class Runner:
     paths: LabPaths
     journal: Journal
     plan: Plan
-    work: Work
+    scratch: Scratch
     inputs: Inputs
     meter: Meter
     outputs: OutputStore
@@ -132,7 +132,7 @@ class Runner:
         self, phase: Phase, cell: Cell, step: Step, finished: dict[int, events.Output], here: dict[str, Any]
     ) -> events.Output:
         def carry_out(tasks: Mapping[int, Task], tick: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
-            for answer in self.pool.carry_out(tasks, self.work.log, tick):
+            for answer in self.pool.carry_out(tasks, self.scratch.log, tick):
                 self.inputs.refuse_changes()
                 yield answer
 
@@ -163,13 +163,13 @@ class Runner:
         return Binder.of(self.plan, phase, cell, self.inputs, yielded)
 
     def _take_log(self) -> str | None:
-        stored = store_log(self.work.log, self.outputs.blobs)
-        self.work.log.unlink(missing_ok=True)
+        stored = store_log(self.scratch.log, self.outputs.blobs)
+        self.scratch.log.unlink(missing_ok=True)
         return stored
 
     def _public(self, message: str) -> str:
         """Fit for an entry, which is for ever and for strangers."""
-        for path, word in ((self.work.folder, "."), (self.paths.root, "LAB"), (Path.home(), "~")):
+        for path, word in ((self.scratch.folder, "."), (self.paths.root, "LAB"), (Path.home(), "~")):
             message = message.replace(f"{path}/", f"{word}/")
         return message.encode(errors="replace").decode()[:MAX_MESSAGE]
 

@@ -111,25 +111,25 @@ def protocol_status(state: State, protocol: str, is_alive: IsAlive, most_failure
     plan = registration.plan
     died = progress.running and not is_alive(registration.hash)
 
-    def truly(stage: Stage) -> Stage:
+    def actual(stage: Stage) -> Stage:
         return "interrupted" if died and stage == "running" else stage
 
     cells = state.cells(protocol)
     views = {cell.path: cell_status(state, cell) for cell in cells}
     phases = {
         phase.name: PhaseStatus(
-            state=truly(stages.phase_stage(state, protocol, phase.name)),
+            state=actual(stages.phase_stage(state, protocol, phase.name)),
             needs=phase.needs,
             planned=phase.planned,
             passes_needed=phase.passes_needed if phase.gate else None,
             cells={
-                n: (view := views[f"{protocol}/{phase.name}/{n}"]).replace(state=truly(view.state)) for n in phase.cell
+                n: (view := views[f"{protocol}/{phase.name}/{n}"]).replace(state=actual(view.state)) for n in phase.cell
             },
         )
         for phase in plan.phases
     }
     failures = related_failures(state, cells, most_failures and most_failures + 1)
-    stage = truly(stages.protocol_stage(state, protocol))
+    stage = actual(stages.protocol_stage(state, protocol))
     return ProtocolStatus(
         id=protocol,
         hash=registration.hash,

@@ -84,9 +84,9 @@ def submitted(file: Path, paths: LabPaths, journal: Journal) -> Iterator[Submiss
     def find_result(text: str) -> tuple[ResultPin, Table]:
         return journal.read(lambda state: _pin_result(state, Blobs(paths.blobs), text))
 
-    with TemporaryDirectory(prefix="lab-") as stage, ExitStack() as stack:
-        pinner = Pinner(source.folder, Path(stage).resolve(), (paths.ledger, paths.runs, paths.served), find_result)
-        policy = UploadPolicy.if_so(paths, pinner, stack)
+    with TemporaryDirectory(prefix="lab-") as scratch, ExitStack() as stack:
+        pinner = Pinner(source.folder, Path(scratch).resolve(), (paths.ledger, paths.runs, paths.served), find_result)
+        policy = UploadPolicy.if_uploaded(paths, pinner, stack)
         pins: dict[str, Pin] = {}
         handles: dict[str, Handle] = {}
         for name, given in draft.inputs.items():

@@ -36,7 +36,7 @@ class UploadPolicy:
     _stack: ExitStack
 
     @classmethod
-    def if_so(cls, paths: LabPaths, pinner: Pinner, stack: ExitStack) -> Self | None:
+    def if_uploaded(cls, paths: LabPaths, pinner: Pinner, stack: ExitStack) -> Self | None:
         """Where the file lies decides, not who submits it, so the keeper cannot be talked into trusting it either."""
         folder, uploads = pinner.base.resolve(), paths.uploads.resolve()
         if uploads not in folder.parents:

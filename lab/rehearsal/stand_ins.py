@@ -55,10 +55,10 @@ def _evaluation_rows(state: State, plan: Plan, only: Container[tuple[str, str]] 
 
 
 def pin_stand_ins(
-    draft: Submission, given: Mapping[str, Input], reserved: list[EvaluationRows], stage: Path, blame: Blame
+    draft: Submission, given: Mapping[str, Input], reserved: list[EvaluationRows], scratch: Path, blame: Blame
 ) -> StandIns:
     """The paths in `given` are absolute, or on the hub."""
-    pinner = Pinner(stage, stage, draft.pinner.own_folders, draft.pinner.find_result)
+    pinner = Pinner(scratch, scratch, draft.pinner.own_folders, draft.pinner.find_result)
     stand_ins = {name: _pin(draft.plan, pinner, name, stand_in, blame) for name, stand_in in given.items()}
     pins = {**draft.plan.inputs, **{name: pin for name, (pin, _) in stand_ins.items()}}
     listings = draft.pinner.row_lists | pinner.row_lists

@@ -9,7 +9,7 @@ from lab.store.paths import LabPaths
 GUIDE = Path(__file__).with_name("guide.md")
 
 
-def equip(paths: LabPaths) -> list[Path]:
+def write_guide(paths: LabPaths) -> list[Path]:
     """Writes the guide, then the schemas. A project's own AGENTS.md is kept, and the guide goes with the protocols."""
     guide = (paths.protocols if (paths.root / "AGENTS.md").exists() else paths.root) / "AGENTS.md"
     texts = {guide: GUIDE.read_text("utf-8")}

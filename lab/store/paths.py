@@ -27,7 +27,7 @@ class LabPaths:
         where = f"in {start}" if named else f"in or above {start}"
         raise BadInput(f"There is no lab {where}.", "Make one with `lab init`, or name one with `--lab DIR`.")
 
-    def work(self, plan_hash: str) -> Path:
+    def run_scratch(self, plan_hash: str) -> Path:
         """Scratch space of the protocol's run."""
         return self.runs / "work" / plan_hash[:16]
 
@@ -52,7 +52,7 @@ class LabPaths:
                     f"{folder} holds something else.", "Move it away, or name another folder: `lab init DIR`."
                 )
 
-    def furnish(self) -> None:
+    def create_layout(self) -> None:
         self.protocols.mkdir(exist_ok=True)
         self.runs.mkdir(exist_ok=True)
         (self.root / SETTINGS_FILE).write_text(FIRST_SETTINGS)

@@ -34,7 +34,7 @@ CLOSE_SECONDS = 5
 @dataclass(eq=False)
 class _Remote:
     actor: Any
-    introduction: Any  # Pending until the cluster has found it a place.
+    description: Any  # Pending until the cluster has found it a place.
     machine: dict[str, Any] | None = None
     labels: dict[Path, str] = field(default_factory=dict)  # Of what it has been sent.
     share: float = 0
@@ -42,7 +42,7 @@ class _Remote:
 
 class RayPool:
     def __init__(self, settings: RaySettings, plan: Plan, scratch: Path) -> None:
-        """Returns once a first worker is fit, so that a cluster which is not spends none of a step's attempts."""
+        """Returns once a first worker is ready, so that a cluster which is not spends none of a step's attempts."""
         self._settings, self._sources, self._scratch = settings, catalogue.source_hashes(plan.instruments), scratch
         self._remotes: list[_Remote] = []
         self._connection = ExitStack()
@@ -81,28 +81,28 @@ class RayPool:
 
         with _losses_as_interruptions():
             while len(self._remotes) < min(len(tasks), self._settings.workers):
-                self._hire()
+                self._start_actor()
             while waiting or busy:
                 working = {remote for _, remote in busy.values()}
                 for remote in self._remotes:
-                    if waiting and remote not in working and self._is_fit(remote):
+                    if waiting and remote not in working and self._is_ready(remote):
                         task = self._send(remote, tasks[number := waiting.pop()], report)
                         busy[remote.actor.carry_out.remote(task)] = number, remote
                 ready, _ = ray.wait(list(busy), timeout=TICK_SECONDS)
                 for answer in ready:
                     number, remote = busy.pop(answer)
-                    while _hear(remote, log, report):
+                    while _poll(remote, log, report):
                         pass
                     folder = Path(mkdtemp(dir=self._scratch))
                     finished += 1
                     yield number, _fetch(remote, ray.get(answer), folder, report)
                     remove(folder)
                 for _, remote in busy.values():
-                    _hear(remote, log, report)
+                    _poll(remote, log, report)
                 if waiting or busy:
                     report()
 
-    def _hire(self) -> _Remote:
+    def _start_actor(self) -> _Remote:
         # Ray must retry nothing itself: every attempt passes through the ledger.
         kind: Any = ray.remote(RayWorker)
         actor = kind.options(
@@ -113,23 +113,23 @@ class RayPool:
             max_concurrency=2,
             scheduling_strategy="SPREAD",
         ).remote()
-        self._remotes.append(_Remote(actor, actor.introduce.remote(list(self._sources))))
+        self._remotes.append(_Remote(actor, actor.describe.remote(list(self._sources))))
         return self._remotes[-1]
 
     def _first_machine(self) -> dict[str, Any] | None:
         deadline = time.monotonic() + self._settings.wait_seconds
         with _losses_as_interruptions():
-            first = self._hire()
-            while not self._is_fit(first, TICK_SECONDS):
+            first = self._start_actor()
+            while not self._is_ready(first, TICK_SECONDS):
                 if time.monotonic() > deadline:
                     wanted = f"{self._settings.cores} CPU and {self._gpus} GPU"
                     message = f"In {self._settings.wait_seconds:g} s the Ray cluster had no room for {wanted}."
                     raise EnvironmentFailed(message, "Nothing ran. Add a node, or wait for other work to end.")
         return first.machine
 
-    def _is_fit(self, remote: _Remote, patience: float = 0) -> bool:
-        if remote.machine is None and ray.wait([remote.introduction], timeout=patience)[0]:
-            found, remote.machine = ray.get(remote.introduction)
+    def _is_ready(self, remote: _Remote, timeout: float = 0) -> bool:
+        if remote.machine is None and ray.wait([remote.description], timeout=timeout)[0]:
+            found, remote.machine = ray.get(remote.description)
             if changed := [name for name, sha256 in self._sources.items() if found.get(name) != sha256]:
                 raise Interruption(
                     f"A Ray node does not have this machine's source of `{changed[0]}`.",
@@ -152,8 +152,8 @@ class RayPool:
         return dumps(task, label)
 
 
-def _hear(remote: _Remote, log: Path, tick: Callable[[], None]) -> bool:
-    remote.share, printed = _get(remote.actor.news.remote(), tick)
+def _poll(remote: _Remote, log: Path, tick: Callable[[], None]) -> bool:
+    remote.share, printed = _get(remote.actor.poll.remote(), tick)
     with log.open("ab") as file:
         return bool(file.write(printed))
 

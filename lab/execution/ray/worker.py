@@ -26,7 +26,7 @@ class RayWorker:
         self._share, self._log_sent = 0.0, 0
         self._working, self._closing = threading.Lock(), False
 
-    def introduce(self, instruments: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
+    def describe(self, instruments: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
         """The source hash here of each instrument, and this machine."""
         return catalogue.source_hashes(instruments), environment.describe({})
 
@@ -58,7 +58,7 @@ class RayWorker:
     def send(self) -> Batch | None:
         return next(self._outputs, None)
 
-    def news(self) -> tuple[float, bytes]:
+    def poll(self) -> tuple[float, bytes]:
         """How far the task is, and more of what it has printed."""
         with self._log.open("a+b") as file:
             file.seek(self._log_sent)
