@@ -52,6 +52,9 @@ def admitted(
 
 def run(paths: LabPaths, journal: Journal, protocol: str, watcher: Watcher, executor: str = "local") -> None:
     settings, blobs = paths.settings(), Blobs(paths.blobs)
+    if journal.read(lambda state: _lacks_only_its_end(state, protocol)):
+        with in_charge(paths, journal, events.RunStarted(protocol=protocol, found={}, environment="")):
+            return
     with admitted(paths, journal, protocol, executor) as (start, scratch), ExitStack() as stack:
         plan, spent = journal.read(lambda state: (state.plan(protocol), state.progress(protocol).spent))
         inputs = Inputs(plan, paths, journal, blobs, scratch.folder / "inputs")
@@ -67,6 +70,11 @@ def run(paths: LabPaths, journal: Journal, protocol: str, watcher: Watcher, exec
         outputs = OutputStore(blobs, scratch.folder / "files")
         Runner(paths, journal, plan, scratch, inputs, meter, outputs, pool, watcher).run()
         pass_on_results(paths, journal, settings.witness)
+
+
+def _lacks_only_its_end(state: State, protocol: str) -> bool:
+    """It was cut off after its last verdict, so that running it again is no retry."""
+    return state.has(protocol) and state.progress(protocol).running and not any(stages.open_cells(state, protocol))
 
 
 @dataclass

@@ -40,7 +40,8 @@ def find(name: str) -> type[Instrument]:
             found = points[0].load()
         if not issubclass(found, Instrument):
             raise TypeError(f"{points[0].value} is not an Instrument")
-        if type(version_of(found)) not in (int, type(None)) or found.traits.variant not in (None, *found.model_fields):
+        options = (field.alias or key for key, field in found.model_fields.items())
+        if type(version_of(found)) not in (int, type(None)) or found.traits.variant not in (None, *options):
             raise TypeError("`behaviour_version` must be a whole number, and `traits.variant` one of its options")
     except (Exception, SystemExit) as error:
         message = f"The instrument `{name}` does not load: {error!r}."

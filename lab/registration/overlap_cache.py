@@ -17,14 +17,14 @@ from ledger import Blobs, Ledger, Unavailable, sshsig
 from ledger.files import draft, publish
 
 BATCH = 64
-NAMESPACE = f"prereg-lab-sieve-{sys.byteorder}"
-_MAX_LIST_BYTES = 4 << 20  # A longer list is not sieved, which bounds the memory that a batch takes.
+NAMESPACE = f"prereg-lab-overlaps-{sys.byteorder}"
+_MAX_LIST_BYTES = 4 << 20  # A longer list is not cached, which bounds the memory that a batch takes.
 _LOOKUPS_A_SEARCH = 20  # What one binary search costs, in set lookups.
 
 
 class OverlapCache:
     def __init__(self, paths: LabPaths, ledger: Ledger) -> None:
-        self._folder, self._blobs, self._ledger = paths.runs / "sieves", Blobs(paths.blobs), ledger
+        self._folder, self._blobs, self._ledger = paths.runs / "overlaps", Blobs(paths.blobs), ledger
         self._ruled_out: dict[tuple[bytes, tuple[str, ...]], set[str]] = {}
 
     def suspects(self, listing: bytes, sets: tuple[str, ...]) -> Iterator[str]:

@@ -51,7 +51,7 @@ def describe(root: Path, hasher: Callable[[Path], str]) -> dict[str, Any]:
 @dataclass
 class Pinner:
     base: Path  # Paths are relative to this.
-    stage: Path
+    scratch: Path
     own_folders: tuple[Path, ...]  # The lab's, which a code folder may happen to contain.
     find_result: Callable[[str], tuple[ResultPin, Table]]
     files: dict[str, Path] = field(default_factory=dict)  # To store, by hash.
@@ -69,7 +69,7 @@ class Pinner:
                 self.model_folders[model.sha256] = located.path
             return model, handle_of(model, located.path)
         source = self._find(given.data or given.code or "")
-        copy = self.stage / name / source.name
+        copy = self.scratch / name / source.name
         copy.parent.mkdir()
         try:
             pin = self._data(given, source, copy) if given.data else self._code(source, copy)
@@ -140,7 +140,7 @@ class Pinner:
             shutil.copy(path, target)
 
     def _is_left_out(self, folder: Path) -> bool:
-        own = (*self.own_folders, self.stage)
+        own = (*self.own_folders, self.scratch)
         if folder.name in _NEVER_CODE or folder.resolve() in own or (folder / "pyvenv.cfg").exists():
             return True
         if folder.is_symlink() and any(map(folder.samefile, folder.parents)):

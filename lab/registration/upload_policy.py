@@ -51,7 +51,7 @@ class UploadPolicy:
         if given.model:
             # A model's own files can name others, and it is loaded outside the sandbox.
             self._require_listed(given.model, "To use weights of your own, upload them as `code` for a `command` step.")
-            return replace(self.pinner, base=self.pinner.stage / ".nothing").pin(name, given)
+            return replace(self.pinner, base=self.pinner.scratch / ".nothing").pin(name, given)
         if location and location.startswith("hf://"):
             self._require_listed(repository_of(location), "Upload the file instead.")
         elif location and not stays_inside(location, self.pinner.base.relative_to(self.uploads).as_posix()):
@@ -81,6 +81,6 @@ class UploadPolicy:
 
     @cached_property
     def _checker(self) -> SandboxedChecker:
-        checker = SandboxedChecker(self.sandbox, [self.uploads, self.pinner.stage])
+        checker = SandboxedChecker(self.sandbox, [self.uploads, self.pinner.scratch])
         self._stack.callback(checker.close)
         return checker

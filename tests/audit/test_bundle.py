@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from lab import EnvironmentFailed, Lab
 from lab.bundle import archive
 from lab.bundle.contents import NAMESPACE, entry_name
+from ledger.entry import FORMAT
 from tests.audit.support import cli, entries_of, first, log_in, members_of, overwrite, zipped
 
 STOCK_TOOLS = "sh dirname mktemp rm sed grep cut head tee sort tr comm sha256sum ssh-keygen"
@@ -243,7 +244,7 @@ def test_what_is_no_bundle_is_refused(bundle, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for path in (tmp_path / "half.zip", tmp_path / "pipe", tmp_path / "absent", zipped(tmp_path / "o.zip", {"a": "b"})):
         assert cli(None, "verify", path).status == 2
-    later = zipped(tmp_path / "later.zip", {"bundle.json": '{"format": 2}'})
+    later = zipped(tmp_path / "later.zip", {"bundle.json": f'{{"format": {FORMAT + 1}}}'})
     assert "Upgrade" in cli(None, "verify", later, "--json").error["fix"]
 
 

@@ -30,10 +30,10 @@ def test_no_set_that_shares_a_row_is_ruled_out_and_most_others_are(bench, monkey
     assert innocent > 400
 
 
-def test_a_doctored_sieve_does_not_let_a_twin_through(bench):
+def test_a_doctored_cache_does_not_let_a_twin_through(bench):
     for number in range(5):
         bench.register(f"p{number}", script=f"{SCORE}# {number}", rows=[number, 100 + number])
-    one, other = sorted((bench.lab.paths.runs / "sieves").iterdir())
+    one, other = sorted((bench.lab.paths.runs / "overlaps").iterdir())
     originals = one.read_bytes(), other.read_bytes()
     for contents in (originals, originals[::-1], [data[:-32] + bytes(32) for data in originals], (b"", b"\0")):
         one.write_bytes(contents[0])

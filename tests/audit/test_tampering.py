@@ -10,6 +10,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from lab import Lab
+from lab.advisor import RULES_VERSION
 from lab.schema.value import digest
 from ledger import Ledger, account, sshsig
 from tests.audit.support import cli, entries_of, first, forge, log_in, overwrite
@@ -60,7 +61,7 @@ def store_files(root, changes):
 
 
 def witnessing(entries, **body):
-    fields = {"seq": 0, "hash": entries[1]["prev"], "method": "git", "witness": "w", "rules": 1}
+    fields = {"seq": 0, "hash": entries[1]["prev"], "method": "git", "witness": "w", "rules": RULES_VERSION}
     entries.append({**entries[-1], "kind": "witnessed", "body": fields | body})
     return entries[-1]
 
@@ -249,7 +250,9 @@ def sign_an_approval_in_the_reviewers_name(root, entries):
 
     body = (entry := first(entries, "reviewed"))["body"]
     event = Reviewed.model_validate({name: body[name] for name in Reviewed.model_fields})
-    body["signature"] = sshsig.sign(Ed25519PrivateKey.generate(), NAMESPACE, _statement(event, entries[1]["prev"]))
+    body["signature"] = sshsig.sign(
+        Ed25519PrivateKey.generate(), NAMESPACE, _statement(event.kind, event.as_json(), entries[1]["prev"])
+    )
     return entry
 
 

@@ -74,7 +74,7 @@ class Cluster:
         return self.answer()
 
     def actors(self):
-        return [one for one in psutil.Process(self.host.pid).children(True) if one.name().startswith("ray::Outpost")]
+        return [one for one in psutil.Process(self.host.pid).children(True) if one.name().startswith("ray::RayWorker")]
 
 
 @pytest.fixture(scope="module")

@@ -18,6 +18,7 @@ from lab.server.tools import TOOLS
         (advise("{new}", template="claim", id="a.1"), "lab new claim --from a.1", 'new(template="claim", id="a.1")'),
         (advise("{claim}", file=None), "lab claim FILE", "claim(file=FILE)"),
         (advise("{diff}", old="first", new=None), "lab diff first FILE", 'diff(old="first", new=FILE)'),
+        (advise("{withdraw}", id="first"), "lab withdraw first", 'withdraw(id="first", reason=TEXT)'),
         (advise("{status}"), "lab status", "status"),
         (
             advise("{rehearse}", file=None, simulate=None),
