@@ -60,7 +60,7 @@ def main(folder: Path) -> None:
         peaks.append(peak())
     scored = step.finish(parts, Context(folder)).metrics["scored"].value
     with step.network() as network:
-        weights = sum(part.nbytes for part in {*network.anatomy.stack.parameters(), network.anatomy.unembedding.weight})
+        weights = sum(part.nbytes for part in {*network.parts.stack.parameters(), network.parts.unembedding.weight})
     print(f"{scored:,.0f} positions: {peak()} GB, weights {weights / 1e9:.2f}; after each shard {', '.join(peaks)}")
 
 

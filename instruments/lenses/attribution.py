@@ -52,7 +52,7 @@ class Attribution(TextStep):
         from instruments.lenses.logit_parts import attribute
         from instruments.models.config import read_shape, unsupported
         from instruments.models.devices import in_batches
-        from instruments.models.families import AnatomyError
+        from instruments.models.families import ArchitectureError
 
         lengths = [[len(text.tokens)] for text in shard]
         with self.network() as network:
@@ -61,7 +61,7 @@ class Attribution(TextStep):
             )
             try:
                 return super().finish(list(batches), context)
-            except AnatomyError as error:
+            except ArchitectureError as error:
                 raise unsupported(self.model, read_shape(self.model).family, str(error)) from error
 
     def finish(self, parts: Sequence[Result], context: Context) -> Result:

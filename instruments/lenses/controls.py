@@ -8,22 +8,22 @@ from transformers import AutoModelForCausalLM
 
 from instruments.lenses.draws import derangement, generator
 from instruments.models.network import Network
-from instruments.models.selfcheck import wire
+from instruments.models.selfcheck import as_network
 
 
 def subject(network: Network, control: str | None, seed: int) -> Network:
-    """The network that the lens is run on. Only the latest twin is kept, as it may be as large as the model."""
+    """The network that the lens is run on. Only the latest control is kept, as it may be as large as the model."""
     if control not in ("random_init", "shuffled_layers"):
         return network
-    if (control, seed) not in network.twins:
-        network.twins.clear()
-        network.twins[control, seed] = (_untrained if control == "random_init" else _shuffled)(network, seed)
-    return network.twins[control, seed]
+    if (control, seed) not in network.controls:
+        network.controls.clear()
+        network.controls[control, seed] = (_untrained if control == "random_init" else _shuffled)(network, seed)
+    return network.controls[control, seed]
 
 
 def _shuffled(network: Network, seed: int) -> Network:
     order = derangement(len(network.layers), seed, "shuffled_layers")
-    return Network(replace(network.anatomy, layers=tuple(network.layers[index] for index in order)), network.config)
+    return Network(replace(network.parts, layers=tuple(network.layers[index] for index in order)), network.config)
 
 
 def _untrained(network: Network, seed: int) -> Network:
@@ -33,4 +33,4 @@ def _untrained(network: Network, seed: int) -> Network:
         model = AutoModelForCausalLM.from_config(  # type: ignore[no-untyped-call]
             copy.deepcopy(network.config), dtype=network.dtype, attn_implementation="eager", trust_remote_code=False
         )
-    return wire(model.eval().requires_grad_(False).to(network.device))
+    return as_network(model.eval().requires_grad_(False).to(network.device))

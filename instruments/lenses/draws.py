@@ -8,22 +8,22 @@ from instruments.errors import InputError
 from instruments.lenses.texts import Text, rows_named
 from instruments.models.tokens import Tokens
 
-Circle = tuple[Text, ...]  # Each takes its `shuffled_state` floor from the next, and the last from the first.
+PartnerGroup = tuple[Text, ...]  # Each takes its `shuffled_state` floor from the next, and the last from the first.
 
 
 def generator(seed: int, *purpose: object) -> Random:
     return Random(repr((seed, *purpose)))
 
 
-def circles(texts: Sequence[Text], seed: int) -> list[Circle]:
+def partner_groups(texts: Sequence[Text], seed: int) -> list[PartnerGroup]:
     """Random pairs, with an odd document joining the last. They are sorted by length, to batch well."""
-    order = generator(seed, "circles").sample(list(texts), len(texts))
+    order = generator(seed, "circles").sample(list(texts), len(texts))  # The word is part of the seed.
     last = max(0, len(order) - 2 - len(order) % 2)
     groups = [*(tuple(order[start : start + 2]) for start in range(0, last, 2)), tuple(order[last:])]
     return sorted(groups, key=lambda group: -max(len(text.tokens) for text in group))
 
 
-def partners(groups: Sequence[Circle], seed: int) -> list[int]:
+def partners(groups: Sequence[PartnerGroup], seed: int) -> list[int]:
     """For each scored position of these documents, in order, the index of one in another document."""
     chosen: list[int] = []
     for group in groups:

@@ -12,7 +12,7 @@ from instruments.errors import InputError
 from instruments.handles import Files
 from instruments.lenses.draws import derangement
 from instruments.lenses.sweep import Sweep
-from instruments.lenses.sweep_options import Shard
+from instruments.lenses.sweep_options import SweepShard
 from instruments.lenses.texts import Text
 from instruments.lenses.train_translators import TrainTranslators
 from instruments.lenses.translators import check_translators, load_translators
@@ -82,7 +82,7 @@ class Lens(Sweep):
             self.translators.maker.check_use(self.model, texts)
         return {}
 
-    def prepare(self, network: Network, shard: Shard, context: Context) -> tuple[Network, RulerMaker]:
+    def prepare(self, network: Network, shard: SweepShard, context: Context) -> tuple[Network, RulerMaker]:
         from instruments.lenses import controls, rulers
 
         subject = controls.subject(network, self.control, self.seed)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from instruments.lenses.scoring import intact_at
 from instruments.lenses.tables import position_facts
 from instruments.lenses.texts import Text
-from instruments.models.families import AnatomyError, norm_epsilon
+from instruments.models.families import ArchitectureError, norm_epsilon
 from instruments.models.network import Network
 from instruments.models.selfcheck import close
 from instruments.outputs import Result
@@ -19,23 +19,23 @@ NOT_A_SUM = "its last state is not the sum of its embedding and its attention an
 
 def attribute(network: Network, texts: Sequence[Text]) -> Result:
     """The embedding is at layer 0, block i's updates at i, and the bias terms at N."""
-    layers, norm = len(network.layers), network.anatomy.final_norm
+    layers, norm = len(network.layers), network.parts.final_norm
     writers = [part for layer in network.layers for part in (layer.attention_writer, layer.mlp_writer) if part]
     if norm is None or len(writers) != 2 * layers:
-        raise AnatomyError(NOT_A_SUM)
+        raise ArchitectureError(NOT_A_SUM)
     outputs: dict[int, Tensor] = {}
     with network.watching(writers, outputs.__setitem__):
         trace = network.trace([text.tokens for text in texts])
     intact = intact_at(network, trace, texts)
     updates = [trace.states[0], *(outputs[index] for index in range(len(writers)))]
     if not close(network, sum(updates[1:], updates[0].float()), trace.states[-1]):
-        raise AnatomyError(NOT_A_SUM)
+        raise ArchitectureError(NOT_A_SUM)
 
     reader = network.head.weight[intact.target].double()
     head_bias = 0 if network.head.bias is None else network.head.bias[intact.target].double()
     logit = (reader * intact.prediction.state).sum(1) + head_bias
-    if network.anatomy.projection is not None:
-        reader = reader @ network.anatomy.projection.weight.double()
+    if network.parts.projection is not None:
+        reader = reader @ network.parts.projection.weight.double()
     direction, norm_bias = _frozen(network, norm, trace.states[-1][intact.scored], reader)
     values = [(update[intact.scored] * direction).sum(1) for update in updates] + [reader @ norm_bias + head_bias]
 
@@ -69,5 +69,5 @@ def _frozen(network: Network, norm: nn.Module, state: Tensor, reader: Tensor) ->
     signs, rows = probes[2].double(), state.double()
     gain = (on_signs - bias) * scale(signs) / centred(signs)
     if not close(network, gain * centred(rows) / scale(rows) + bias, norm(state)):
-        raise AnatomyError("its final norm is neither a LayerNorm nor an RMSNorm")
+        raise ArchitectureError("its final norm is neither a LayerNorm nor an RMSNorm")
     return centred(reader * gain) / scale(rows), bias

@@ -9,7 +9,7 @@ from instruments.base import Context, Role
 from instruments.handles import Table
 from instruments.lenses import draws
 from instruments.lenses.sweep import Sweep
-from instruments.lenses.sweep_options import Shard
+from instruments.lenses.sweep_options import SweepShard
 from instruments.lenses.texts import Text
 from instruments.models.tokens import Tokens
 
@@ -32,7 +32,7 @@ class Patch(Sweep):
         pool = self.documents_of(self.donors, "donors", tokenizer)
         return draws.donors(texts, pool, self.seed) if pool else {}
 
-    def prepare(self, network: Network, shard: Shard, context: Context) -> tuple[Network, RulerMaker]:
+    def prepare(self, network: Network, shard: SweepShard, context: Context) -> tuple[Network, RulerMaker]:
         from instruments.lenses.rulers import patching
 
         return network, lambda trace, texts: patching(network, trace, [shard.donors[text.document] for text in texts])

@@ -11,7 +11,7 @@ from instruments.lenses.rulers import Ruler
 from instruments.lenses.texts import Text
 from instruments.models.head import Prediction, large_empty, mean_logit
 from instruments.models.network import Network, Trace
-from instruments.models.screen import hits
+from instruments.models.top_token import hits
 
 Progress = Callable[[float], None]
 REPLAY_SHARE = 0.5  # A rough guess, for progress bars alone.

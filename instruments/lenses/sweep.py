@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from instruments.base import Context
-from instruments.lenses.sweep_options import Shard, SweepOptions
+from instruments.lenses.sweep_options import SweepOptions, SweepShard
 from instruments.lenses.texts import read_columns
 from instruments.models.config import read_shape
 from instruments.models.tokens import encode, load_tokenizer
@@ -11,7 +11,7 @@ from instruments.outputs import Metric, Result
 
 
 class Sweep(SweepOptions):
-    def run(self, shard: Shard, context: Context) -> Result:
+    def run(self, shard: SweepShard, context: Context) -> Result:
         from instruments.lenses.tables import sweep_shard
 
         with self.network() as network:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from instruments.base import Context, Role
 from instruments.handles import Table
-from instruments.lenses.draws import Circle, circles
+from instruments.lenses.draws import PartnerGroup, partner_groups
 from instruments.lenses.steps import POSITION, Seed, TextStep, is_ready
 from instruments.lenses.texts import Text, digest_of, named, read_columns, refuse_overlap
 from instruments.models.batches import shard_spans
@@ -35,8 +35,8 @@ SHARE = MetricSpec(least=0, most=1)
 
 
 @dataclass(frozen=True)
-class Shard:
-    circles: Sequence[Circle]
+class SweepShard:
+    groups: Sequence[PartnerGroup]
     calibration: str  # A digest of its tokens, under which a worker keeps what it learnt from them.
     donors: Mapping[int, Tokens] = field(default_factory=dict)
 
@@ -61,7 +61,7 @@ class SweepOptions(TextStep):
         return self.keep == "kl" and self.calibration is not None
 
     @abstractmethod
-    def prepare(self, network: Network, shard: Shard, context: Context) -> tuple[Network, RulerMaker]:
+    def prepare(self, network: Network, shard: SweepShard, context: Context) -> tuple[Network, RulerMaker]:
         """The network that the ruler reads, and how to make the ruler."""
 
     def plan(self, texts: Sequence[Text], tokenizer: Tokenizer) -> Mapping[int, Tokens]:
@@ -107,10 +107,10 @@ class SweepOptions(TextStep):
                 doubts.append(f"{repeats} of the documents repeat another, but intervals take each as independent.")
         return doubts
 
-    def shards(self) -> list[Shard]:
+    def shards(self) -> list[SweepShard]:
         return self._shards(load_tokenizer(self.model))
 
-    def calibrated(self, network: Network, shard: Shard, context: Context, *, floors: bool) -> Calibration:
+    def calibrated(self, network: Network, shard: SweepShard, context: Context, *, floors: bool) -> Calibration:
         from instruments.lenses.calibration import calibrate
 
         def learn() -> Calibration:
@@ -128,23 +128,23 @@ class SweepOptions(TextStep):
         # The means are the same either way, so a calibration with floors also serves a step that needs none.
         return network.calibrations.get((key, floors or (key, True) in network.calibrations), learn)
 
-    def _shards(self, tokenizer: Tokenizer) -> list[Shard]:
+    def _shards(self, tokenizer: Tokenizer) -> list[SweepShard]:
         texts, calibration = self.texts(tokenizer), self.documents_of(self.calibration, "calibration", tokenizer)
         if self.calibration:
-            marks = (mark for text in calibration for mark in text.marks)
+            fingerprints = (one for text in calibration for one in text.fingerprints)
             refuse_overlap(
-                texts, marks, f"the calibration rows, {named(self.calibration, 'calibration')}", "calibration"
+                texts, fingerprints, f"the calibration rows, {named(self.calibration, 'calibration')}", "calibration"
             )
         if self.frequencies and is_ready(self.frequencies, "frequencies", ["text"]):
             read_columns(self.frequencies, "frequencies", ["text"])
         donors = self.plan(texts, tokenizer)
-        groups, digest = circles(texts, self.seed) if texts else [], digest_of(text.tokens for text in calibration)
-        shards = []
+        groups = partner_groups(texts, self.seed) if texts else []
+        digest, shards = digest_of(text.tokens for text in calibration), []
         for span in shard_spans(lengths_of(groups)):
             documents = [text.document for group in groups[span] for text in group]
-            shards.append(Shard(groups[span], digest, {row: donors[row] for row in documents if donors}))
+            shards.append(SweepShard(groups[span], digest, {row: donors[row] for row in documents if donors}))
         return shards
 
 
-def lengths_of(groups: Sequence[Circle]) -> list[list[int]]:
+def lengths_of(groups: Sequence[PartnerGroup]) -> list[list[int]]:
     return [[len(text.tokens) for text in group] for group in groups]

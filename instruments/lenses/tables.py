@@ -11,16 +11,16 @@ from torch import Tensor
 
 from instruments.base import Context
 from instruments.lenses import scoring
-from instruments.lenses.draws import Circle, partners
+from instruments.lenses.draws import PartnerGroup, partners
 from instruments.lenses.scoring import Intact, Progress
-from instruments.lenses.sweep_options import FLOORS, Shard, SweepOptions, lengths_of
+from instruments.lenses.sweep_options import FLOORS, SweepOptions, SweepShard, lengths_of
 from instruments.lenses.texts import Text
 from instruments.models.devices import in_batches
 from instruments.models.network import Network
 from instruments.outputs import Result
 
 
-def sweep_shard(step: SweepOptions, network: Network, shard: Shard, context: Context) -> Result:
+def sweep_shard(step: SweepOptions, network: Network, shard: SweepShard, context: Context) -> Result:
     floors = None
     if step.has_floors:
         floors = step.calibrated(network, shard, context, floors=True).floors
@@ -28,7 +28,7 @@ def sweep_shard(step: SweepOptions, network: Network, shard: Shard, context: Con
         floors = network.head.centre.new_empty(0, network.head.size)
     subject, make_ruler = step.prepare(network, shard, context)
 
-    def batch(groups: Sequence[Circle], progress: Progress) -> dict[str, pd.DataFrame]:
+    def batch(groups: Sequence[PartnerGroup], progress: Progress) -> dict[str, pd.DataFrame]:
         texts = [text for group in groups for text in group]
         intact = scoring.shared_intact(
             network, texts, floors, step.has_floors and (shard.calibration, step.batch_tokens)
@@ -44,9 +44,7 @@ def sweep_shard(step: SweepOptions, network: Network, shard: Shard, context: Con
             by_layer = {"hit": scoring.hit_table(intact, ruler, progress, to_first_miss=step.keep == "depth")}
         return _tables(step, texts, intact, by_layer)
 
-    done = list(
-        in_batches(network, shard.circles, lengths_of(shard.circles), step.batch_tokens, batch, context.progress)
-    )
+    done = list(in_batches(network, shard.groups, lengths_of(shard.groups), step.batch_tokens, batch, context.progress))
     return Result(tables={name: pd.concat([part[name] for part in done], ignore_index=True) for name in done[0]})
 
 

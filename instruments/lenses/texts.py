@@ -30,7 +30,7 @@ class Text:
         return range(len(self.tokens) - 1 if self.answer else 1, len(self.tokens))
 
     @property
-    def marks(self) -> tuple[str, str]:
+    def fingerprints(self) -> tuple[str, str]:
         """Two texts overlap if they share either: they are the same as written, or the same as the model sees them."""
         return self.digest, digest_of([self.tokens])
 
@@ -107,9 +107,9 @@ def read_prompts(table: Table, tokenizer: Tokenizer, max_tokens: int, separator:
     return texts
 
 
-def refuse_overlap(measured: Sequence[Text], marks: Iterable[str], what: str, option: str) -> None:
-    taken = set(marks)
-    if shared := [text.document for text in measured if not taken.isdisjoint(text.marks)]:
+def refuse_overlap(measured: Sequence[Text], fingerprints: Iterable[str], what: str, option: str) -> None:
+    taken = set(fingerprints)
+    if shared := [text.document for text in measured if not taken.isdisjoint(text.fingerprints)]:
         raise InputError(
             f"The evaluation rows overlap {what}: the text in {rows_named(shared)} is in both, "
             "in full or as far as `max_tokens` reads.",

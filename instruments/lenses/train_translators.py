@@ -26,7 +26,7 @@ HELD_OUT = 10  # One document in so many is kept from training, to choose the ep
 
 
 @dataclass(frozen=True)
-class Shard:
+class LayerShard:
     layer: int
     training: Sequence[Text]
     held_out: Sequence[Text]
@@ -62,15 +62,15 @@ class TrainTranslators(ModelStep):
             origin_of(self.model, self._texts(tokenizer_for_checks(self.model))), self.model.name, model, measured
         )
 
-    def shards(self) -> list[Shard]:
+    def shards(self) -> list[LayerShard]:
         texts = self._texts(load_tokenizer(self.model))
         generator(self.seed, "held_out").shuffle(texts)
         held = max(1, len(texts) // HELD_OUT)
         training, held_out = (sorted(part, key=lambda text: -len(text.tokens)) for part in (texts[held:], texts[:held]))
         with self.network() as network:
-            return [Shard(layer, training, held_out) for layer in range(len(network.layers))]
+            return [LayerShard(layer, training, held_out) for layer in range(len(network.layers))]
 
-    def run(self, shard: Shard, context: Context) -> Result:
+    def run(self, shard: LayerShard, context: Context) -> Result:
         import pandas as pd
         import torch
 

@@ -43,7 +43,7 @@ def check_translators(files: Files, model: Model, texts: Sequence[Text]) -> None
 
 
 def origin_of(model: Model, texts: Sequence[Text]) -> dict[str, Any]:
-    return {"weights": weights_digest(model), "texts": sorted({mark for text in texts for mark in text.marks})}
+    return {"weights": weights_digest(model), "texts": sorted({one for text in texts for one in text.fingerprints})}
 
 
 def check_origin(origin: dict[str, Any], made_for: str, model: Model, texts: Sequence[Text]) -> None:

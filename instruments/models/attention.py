@@ -1,7 +1,7 @@
-"""Attention over packed rows, and the seam through which transformers' own blocks call it.
+"""Attention over packed rows, and the hook through which transformers' own blocks call it.
 
-A block hands its mask to the attention function untouched. So a replay passes a `Seam` in the mask's place, and
-says in it how that block is to mix positions. Nothing is global.
+A block hands its mask to the attention function untouched. So a replay passes an `AttentionOverride` in the mask's
+place, and says in it how that block is to mix positions. Nothing is global.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import sdpa_mask
 
-from instruments.models.rows import Grid
+from instruments.models.packing import Grid
 
 IMPLEMENTATION = "prereg_lab"
 SPARE = 8  # Channels added to a head. One is used; fused kernels want a multiple of eight.
@@ -57,7 +57,7 @@ Mixer = Callable[[Heads], Tensor]
 
 
 @dataclass(frozen=True)
-class Seam:
+class AttentionOverride:
     visibility: Visibility
     grid: Grid
     mixer: Mixer
@@ -137,19 +137,19 @@ def _masked(heads: Heads, query: Tensor, key: Tensor, value: Tensor, allowed: Te
     return scores.masked_fill_(~allowed, -torch.inf).softmax(-1, dtype=torch.float32).to(value.dtype) @ value
 
 
-def _through_seam(
+def _overridden(
     _module: nn.Module,
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    attention_mask: Seam,
+    attention_mask: AttentionOverride,
     scaling: float | None = None,
     softcap: float | None = None,
     **_unused: Any,
 ) -> tuple[Tensor, None]:
-    seam, scale = attention_mask, query.shape[-1] ** -0.5 if scaling is None else scaling
+    override, scale = attention_mask, query.shape[-1] ** -0.5 if scaling is None else scaling
     query, key, value = (part[0].transpose(0, 1) for part in (query, key, value))
-    return seam.mixer(Heads(query, key, value, seam.visibility, scale, softcap, seam.grid))[None], None
+    return override.mixer(Heads(query, key, value, override.visibility, scale, softcap, override.grid))[None], None
 
 
 def _visibility(**request: Any) -> Visibility:
@@ -160,6 +160,6 @@ def _visibility(**request: Any) -> Visibility:
 
 def install(model: Any) -> None:
     """From now on the model can be run only by replay."""
-    AttentionInterface.register(IMPLEMENTATION, _through_seam)
+    AttentionInterface.register(IMPLEMENTATION, _overridden)
     AttentionMaskInterface.register(IMPLEMENTATION, _visibility)
     model.set_attn_implementation(IMPLEMENTATION)

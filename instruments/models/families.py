@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 
-class AnatomyError(Exception):
+class ArchitectureError(Exception):
     """Completes the sentence "The model is not supported: ..."."""
 
 
@@ -21,7 +21,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Anatomy:
+class ModelParts:
     stack: nn.Module  # Token ids in, normed state out.
     layers: tuple[Layer, ...]
     final_norm: nn.Module | None
@@ -30,15 +30,15 @@ class Anatomy:
     soft_cap: float | None
 
 
-def dissect(model: Any) -> Anatomy:
+def find_parts(model: Any) -> ModelParts:
     config, stack = model.config.get_text_config(), model.get_decoder()
     count = config.num_hidden_layers
     blocks = next((part for part in stack.children() if isinstance(part, nn.ModuleList) and len(part) == count), None)
     if blocks is None:
-        raise AnatomyError("it has no single list of blocks")
+        raise ArchitectureError("it has no single list of blocks")
     if not isinstance(model.get_output_embeddings(), nn.Linear):
-        raise AnatomyError("its head is not linear")
-    return Anatomy(
+        raise ArchitectureError("its head is not linear")
+    return ModelParts(
         stack=stack,
         layers=tuple(map(_layer, blocks)),
         final_norm=_part(stack, "norm", "ln_f", "final_layer_norm", "final_layernorm"),
@@ -52,13 +52,13 @@ def norm_epsilon(norm: nn.Module) -> float:
     for name in ("eps", "variance_epsilon"):
         if isinstance(epsilon := getattr(norm, name, None), float):
             return epsilon
-    raise AnatomyError("its final norm is neither a LayerNorm nor an RMSNorm")
+    raise ArchitectureError("its final norm is neither a LayerNorm nor an RMSNorm")
 
 
 def _layer(block: nn.Module) -> Layer:
     attention = _part(block, "self_attn", "attn", "attention")
     if attention is None:
-        raise AnatomyError("one of its blocks has no attention")
+        raise ArchitectureError("one of its blocks has no attention")
     mlp = _part(block, "mlp", "block_sparse_moe", "feed_forward")
     if mlp_norm := _part(block, "post_feedforward_layernorm"):
         return Layer(block, attention, mlp, _part(block, "post_attention_layernorm") or attention, mlp_norm)

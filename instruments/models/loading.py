@@ -11,7 +11,7 @@ from instruments.errors import InstrumentError
 from instruments.handles import Model
 from instruments.models import heap
 from instruments.models.config import read_shape, unsupported
-from instruments.models.families import AnatomyError
+from instruments.models.families import ArchitectureError
 from instruments.models.locate import pinned_view
 from instruments.models.network import Network
 from instruments.models.selfcheck import checked
@@ -48,11 +48,11 @@ def _load(model: Model, dtype: torch.dtype, device: torch.device) -> Network:
         ]
         with torch.no_grad():
             return checked(_read(model, dtype).to(device), probes)
-    except AnatomyError as error:
+    except ArchitectureError as error:
         raise unsupported(model, shape.family, str(error)) from error
     except (InstrumentError, MemoryError, OSError, torch.OutOfMemoryError):
         raise
-    except Exception as error:  # An unknown family can trip over the seam in any way.
+    except Exception as error:  # An unknown family can trip over the replay in any way.
         cause = f"{type(error).__name__}: {str(error).strip().splitlines()[0] if str(error).strip() else ''}"
         raise unsupported(model, shape.family, f"it could not be loaded and replayed ({cause})") from error
 
@@ -75,5 +75,5 @@ def _read(model: Model, dtype: torch.dtype) -> Any:
             logging.enable_progress_bar()  # type: ignore[no-untyped-call]
     loaded, report = both
     if missing := sorted(report["missing_keys"]):
-        raise AnatomyError(f"its files lack {missing[0]}, which would be filled with random numbers")
+        raise ArchitectureError(f"its files lack {missing[0]}, which would be filled with random numbers")
     return loaded.eval().requires_grad_(False)

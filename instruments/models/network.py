@@ -12,11 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from instruments.models import attention
-from instruments.models.attention import Mixer, Seam, Visibility
-from instruments.models.families import Anatomy
+from instruments.models.attention import AttentionOverride, Mixer, Visibility
+from instruments.models.cache import LruCache
+from instruments.models.families import ModelParts
 from instruments.models.head import Head
-from instruments.models.memo import Memo
-from instruments.models.rows import Rows
+from instruments.models.packing import PackedRows
 from instruments.models.tokens import Tokens
 
 PASS_BYTES = 2**28
@@ -29,7 +29,7 @@ Call = tuple[tuple[Any, ...], dict[str, Any]]  # What a block was given besides 
 class Trace:
     """The intact pass over a batch of documents."""
 
-    rows: Rows
+    rows: PackedRows
     calls: Mapping[nn.Module, Call]
     states: list[Tensor]  # N + 1 of [row, width]: what enters each block, then what leaves the last.
 
@@ -39,42 +39,42 @@ class Trace:
 
 
 class Network:
-    def __init__(self, anatomy: Anatomy, config: Any) -> None:
-        self.anatomy = anatomy
+    def __init__(self, parts: ModelParts, config: Any) -> None:
+        self.parts = parts
         self.config = config
-        self.layers = anatomy.layers
-        self.head = Head(anatomy.unembedding.weight, anatomy.unembedding.bias, anatomy.soft_cap)
-        self.device = anatomy.unembedding.weight.device
-        self.dtype = anatomy.unembedding.weight.dtype
+        self.layers = parts.layers
+        self.head = Head(parts.unembedding.weight, parts.unembedding.bias, parts.soft_cap)
+        self.device = parts.unembedding.weight.device
+        self.dtype = parts.unembedding.weight.dtype
         # What later steps on this model can use again. It is kept here so that it goes when the model goes.
-        self.passes = Memo(PASS_BYTES)
-        self.calibrations = Memo(CALIBRATION_BYTES)
-        self.twins: dict[tuple[str, int], Network] = {}
+        self.passes = LruCache(PASS_BYTES)
+        self.calibrations = LruCache(CALIBRATION_BYTES)
+        self.controls: dict[tuple[str, int], Network] = {}
         self._tf32 = False
 
     def use_tf32(self, tf32: bool) -> None:
         """The two precisions share weights, but nothing that was computed from them."""
         if tf32 != self._tf32:
-            for kept in (self.passes, self.calibrations, self.twins):
+            for kept in (self.passes, self.calibrations, self.controls):
                 kept.clear()
         self._tf32 = tf32
 
     def trace(self, documents: Sequence[Tokens], mixer: Mixer = attention.intact) -> Trace:
-        rows = Rows.of([len(tokens) for tokens in documents], self.device)
+        rows = PackedRows.of([len(tokens) for tokens in documents], self.device)
         embedded, calls = self._record(documents)
         trace = Trace(rows, calls, [embedded[rows.document, rows.position]])
         for layer in range(len(self.layers)):
             trace.states.append(self.replay(trace, trace.states[-1], rows, {layer: mixer}))
         return trace
 
-    def replay(self, trace: Trace, state: Tensor, rows: Rows, mixers: Mapping[int, Mixer | Tensor]) -> Tensor:
+    def replay(self, trace: Trace, state: Tensor, rows: PackedRows, mixers: Mapping[int, Mixer | Tensor]) -> Tensor:
         """Takes [row, width] through the given layers. A tensor in a mixer's place is attention's whole update."""
         state = state[None]
         prepared: dict[int, Tensor] = {}
 
         def for_rows(argument: Any, mixer: Mixer) -> Any:
             if isinstance(argument, Visibility):
-                return Seam(argument, rows.grid, mixer)
+                return AttentionOverride(argument, rows.grid, mixer)
             if isinstance(argument, tuple):
                 return tuple(for_rows(part, mixer) for part in argument)
             if isinstance(argument, Tensor) and argument.shape[1:2] == (trace.rows.grid.reach,):
@@ -99,7 +99,7 @@ class Network:
     def normed(self, state: Tensor) -> Tensor:
         """What the head reads, in float32: the final norm is applied once, with this state's own statistics."""
         state = state.to(self.dtype)
-        for part in (self.anatomy.final_norm, self.anatomy.projection):
+        for part in (self.parts.final_norm, self.parts.projection):
             state = state if part is None else part(state)
         return state.float()
 
@@ -131,7 +131,7 @@ class Network:
             return state
 
         with _replaced({layer.block: partial(note, layer.block) for layer in self.layers}):
-            self.anatomy.stack(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
+            self.parts.stack(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
         return states[0], calls
 
 

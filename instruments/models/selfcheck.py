@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from instruments.models import attention
-from instruments.models.families import AnatomyError, dissect
+from instruments.models.families import ArchitectureError, find_parts
 from instruments.models.kernels import speed_up
 from instruments.models.network import Network, Trace
 from instruments.models.tokens import Tokens
@@ -16,12 +16,12 @@ from instruments.models.tokens import Tokens
 TOLERANCE = {torch.float32: 3e-3, torch.float16: 0.1, torch.bfloat16: 0.2}
 
 
-def wire(model: Any) -> Network:
-    anatomy = dissect(model)
+def as_network(model: Any) -> Network:
+    parts = find_parts(model)
     attention.install(model)
-    for layer in anatomy.layers:
+    for layer in parts.layers:
         speed_up(layer)
-    return Network(anatomy, model.config)
+    return Network(parts, model.config)
 
 
 def checked(model: Any, probes: Sequence[Tokens]) -> Network:
@@ -29,12 +29,12 @@ def checked(model: Any, probes: Sequence[Tokens]) -> Network:
     ids = [torch.tensor([tokens], device=model.device) for tokens in probes]
     expected = torch.cat([model(row, use_cache=False).logits[0].float() for row in ids])
     if not expected.isfinite().all():
-        raise AnatomyError(f"its own logits are not finite in {model.dtype}")
-    network = wire(model)
+        raise ArchitectureError(f"its own logits are not finite in {model.dtype}")
+    network = as_network(model)
     trace = _traced(network, probes)
     replayed = next(network.head.distributions(network.normed(trace.states[-1])))[1]
     if not close(network, _centred(replayed), _centred(expected[: len(replayed)])):
-        raise AnatomyError("replaying its blocks does not reproduce its logits")
+        raise ArchitectureError("replaying its blocks does not reproduce its logits")
     for layer in range(len(network.layers)):
         _check_update(network, trace, layer)
     return network
@@ -49,9 +49,9 @@ def _traced(network: Network, probes: Sequence[Tokens]) -> Trace:
 
     trace = network.trace(probes, mixer)
     if len(seen) != len(network.layers):
-        raise AnatomyError("its blocks do not each call transformers' attention interface once")
+        raise ArchitectureError("its blocks do not each call transformers' attention interface once")
     if any(visibility.allowed.triu(1).any() for visibility in seen):
-        raise AnatomyError("its attention sees the future")
+        raise ArchitectureError("its attention sees the future")
     return trace
 
 
@@ -68,7 +68,7 @@ def _check_update(network: Network, trace: Trace, layer: int) -> None:
     if not (
         close(network, found, block(state + update, nothing)) or close(network, found, block(state, nothing) + update)
     ):
-        raise AnatomyError(f"block {layer} does not simply add attention's output to the running state")
+        raise ArchitectureError(f"block {layer} does not simply add attention's output to the running state")
 
 
 def _centred(logits: Tensor) -> Tensor:

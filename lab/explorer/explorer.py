@@ -86,7 +86,7 @@ class Explorer:
 
         step = self._step(text, ruler)
         (shard,) = step.shards()
-        (texts,) = shard.circles
+        (texts,) = shard.groups
         with step.network() as network:
             intact = scoring.shared_intact(network, texts, None, None)
             read = step.prepare(network, shard, Context(self.folder))[1](intact.trace, texts)

@@ -13,7 +13,7 @@ from instruments.lenses import controls, draws, scoring
 from instruments.lenses.lens import Lens
 from instruments.lenses.patch import Patch
 from instruments.lenses.texts import Text
-from instruments.models import head, loading, screen
+from instruments.models import head, loading, top_token
 from instruments.models.network import Network
 from tests.lenses.helpers import CALIBRATION, DOCUMENTS, data, run, sentences
 from tests.lenses.literal import Literal, assert_matches, kl
@@ -157,9 +157,9 @@ def test_a_control_is_the_lens_of_a_broken_model_scored_against_the_trained_one(
     truth = broken.log_probs(ids)
     if control == "random_init":
         with step.network() as network:
-            twin = controls.subject(network, control, 3).anatomy
-        broken.model.model.load_state_dict(twin.stack.state_dict())
-        broken.model.lm_head.load_state_dict(twin.unembedding.state_dict())
+            parts = controls.subject(network, control, 3).parts
+        broken.model.model.load_state_dict(parts.stack.state_dict())
+        broken.model.lm_head.load_state_dict(parts.unembedding.state_dict())
     if control == "shuffled_layers":
         order = draws.derangement(LAYERS, 3, control)
         broken.blocks = broken.model.model.layers = torch.nn.ModuleList(broken.blocks[index] for index in order)
@@ -225,7 +225,7 @@ def test_the_fast_modes_give_the_same_depths_on_a_real_head(real, tmp_path):
     assert hits["readings"]["hit"].equals(full["readings"]["hit"])
     assert depth["positions"]["depth"].equals(full["positions"]["depth"])
     with steps[0].network() as network:
-        assert (network.head in screen._sieves) == screen.integers_are_exact()
+        assert (network.head in top_token._quantised) == top_token.integers_are_exact()
 
 
 def finish_elsewhere(step, shards, folder):
@@ -265,7 +265,7 @@ def test_donors_and_partners_are_always_other_documents(count):
         for row, donor in draws.donors(texts, pool, seed).items():
             assert len(donor) == len(texts[row].tokens)
             assert donor[0] != row
-        groups = draws.circles(texts, seed)
+        groups = draws.partner_groups(texts, seed)
         owners = [text.document for group in groups for text in group for _ in text.scored]
         assert set(owners) == set(range(count))
         assert all(owner != owners[other] for owner, other in zip(owners, draws.partners(groups, seed), strict=True))

@@ -9,7 +9,7 @@ from transformers.activations import NewGELUActivation
 
 from instruments import InputError
 from instruments.models import config, kernels, loading, tokens
-from instruments.models.memo import Memo
+from instruments.models.cache import LruCache
 from instruments.models.tokens import encode, encode_prompts, load_tokenizer, tokenizer_for_checks
 from tests.lenses.helpers import handle
 from tests.models.tiny import save_tiny_model
@@ -81,10 +81,10 @@ def test_a_model_stays_loaded_until_another_is_needed(folder, tmp_path):
 
 
 def test_the_cache_of_passes_is_bounded():
-    memo = Memo(100)
+    cache = LruCache(100)
     for key, size in (("a", 10), ("b", 10), ("a", 10), ("c", 10), ("huge", 99)):
-        memo.get(key, lambda size=size: torch.zeros(size))
-    assert [key for key in ("a", "b", "c", "huge") if key in memo] == ["a", "c"]
+        cache.get(key, lambda size=size: torch.zeros(size))
+    assert [key for key in ("a", "b", "c", "huge") if key in cache] == ["a", "c"]
 
 
 def test_the_fast_gelu_is_the_models_own():

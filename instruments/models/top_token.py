@@ -23,7 +23,7 @@ STATE_LEVELS = 127
 WEIGHT_LEVELS = 63  # AVX2 adds two products in 16 bits, which more levels could overflow.
 SLACK = 1e-3  # For float32's own rounding, as a share of the largest that a logit could be.
 
-Suspects = Iterator[tuple[Tensor, Tensor, Tensor]]  # Rows, tokens, and those tokens' centred weights.
+Candidates = Iterator[tuple[Tensor, Tensor, Tensor]]  # Rows, tokens, and those tokens' centred weights.
 
 
 def hits(head: Head, state: Tensor, rivals: Tensor) -> Tensor:
@@ -35,7 +35,7 @@ def hits(head: Head, state: Tensor, rivals: Tensor) -> Tensor:
         return hit
     state, target, bar = state[standing], rivals[standing, 0], known[standing, 0]
     best = torch.full_like(bar, -torch.inf)
-    for rows, tokens, weight in _suspects(head, state, bar):
+    for rows, tokens, weight in _candidates(head, state, bar):
         logits = (state if len(rows) == len(state) else state[rows]) @ weight.T
         if head.bias is not None:
             logits += head.bias[tokens]
@@ -73,7 +73,7 @@ class QuantisedHead:
             longest, roughest = (float(vector_norm(part, dim=1).max()) for part in (weight, weight - levels * step))
             self.tiles.append(_Tile(first, _pack(levels), step[:, 0], offset, longest, roughest))
 
-    def suspects(self, head: Head, state: Tensor, bar: Tensor) -> Suspects:
+    def candidates(self, head: Head, state: Tensor, bar: Tensor) -> Candidates:
         """Covers every row and token whose logit could reach the row's `bar`."""
         scaled = (state - self.centre) @ self.for_states
         # A rare large value is clipped rather than made to coarsen every row. Its error is in the bound.
@@ -112,15 +112,15 @@ def _balanced_basis(states: Tensor, weights: Tensor) -> Tensor:
     return basis
 
 
-_sieves: WeakKeyDictionary[Head, QuantisedHead] = WeakKeyDictionary()
+_quantised: WeakKeyDictionary[Head, QuantisedHead] = WeakKeyDictionary()
 
 
-def _suspects(head: Head, state: Tensor, bar: Tensor) -> Suspects:
+def _candidates(head: Head, state: Tensor, bar: Tensor) -> Candidates:
     worthwhile = state.is_cpu and len(state) >= LEAST_ROWS and head.weight.numel() >= LEAST_NUMBERS
-    if head not in _sieves and worthwhile and integers_are_exact():
-        _sieves[head] = QuantisedHead(head, state)
-    if head in _sieves:
-        yield from _sieves[head].suspects(head, state, bar)
+    if head not in _quantised and worthwhile and integers_are_exact():
+        _quantised[head] = QuantisedHead(head, state)
+    if head in _quantised:
+        yield from _quantised[head].candidates(head, state, bar)
         return
     rows = torch.arange(len(state), device=state.device)
     for span, weight in head.tiles(len(state)):

@@ -13,22 +13,22 @@ BAND_SLOTS = 192
 
 
 @dataclass(frozen=True)
-class Rows:
+class PackedRows:
     """Each row's document (its place in the batch) and position, sorted by both."""
 
     document: Tensor
     position: Tensor
 
     @classmethod
-    def of(cls, lengths: Sequence[int], device: torch.device) -> Rows:
+    def of(cls, lengths: Sequence[int], device: torch.device) -> PackedRows:
         present = torch.arange(max(lengths), device=device) < torch.tensor(lengths, device=device)[:, None]
         return cls(*present.nonzero(as_tuple=True))
 
     def __len__(self) -> int:
         return len(self.position)
 
-    def select(self, index: Tensor) -> Rows:
-        return Rows(self.document[index], self.position[index])
+    def select(self, index: Tensor) -> PackedRows:
+        return PackedRows(self.document[index], self.position[index])
 
     def up_to(self, index: Tensor) -> Tensor:
         """The indices of those rows and of all that come before one of them in its document."""

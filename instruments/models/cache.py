@@ -4,15 +4,15 @@ from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar
 
 
-class Weighable(Protocol):
+class HasNbytes(Protocol):
     @property
     def nbytes(self) -> int: ...
 
 
-Value = TypeVar("Value", bound=Weighable)
+Value = TypeVar("Value", bound=HasNbytes)
 
 
-class Memo:
+class LruCache:
     def __init__(self, most_bytes: int) -> None:
         self.most_bytes = most_bytes
         self._values: dict[Hashable, Any] = {}

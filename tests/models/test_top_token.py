@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from instruments.models import screen
+from instruments.models import top_token
 from instruments.models.head import Head
 
 
@@ -27,15 +27,15 @@ def problem(seed, bias):
 @pytest.mark.parametrize("eight_bits", [False, True])
 @pytest.mark.parametrize("seed", range(6))
 def test_hits_are_those_of_the_full_product(seed, eight_bits, monkeypatch):
-    if eight_bits and not screen.integers_are_exact():
+    if eight_bits and not top_token.integers_are_exact():
         pytest.skip("this CPU has no exact 8-bit product")
-    monkeypatch.setattr(screen, "LEAST_NUMBERS", 0 if eight_bits else 2**40)
+    monkeypatch.setattr(top_token, "LEAST_NUMBERS", 0 if eight_bits else 2**40)
     head, state, rivals, expected, clear = problem(seed, bias=seed % 2)
-    assert torch.equal(screen.hits(head, state, rivals)[clear], expected[clear])
-    assert (head in screen._sieves) == eight_bits
+    assert torch.equal(top_token.hits(head, state, rivals)[clear], expected[clear])
+    assert (head in top_token._quantised) == eight_bits
 
 
-@pytest.mark.skipif(not screen.integers_are_exact(), reason="this CPU has no exact 8-bit product")
+@pytest.mark.skipif(not top_token.integers_are_exact(), reason="this CPU has no exact 8-bit product")
 @pytest.mark.parametrize("sample", ["typical", "constant", "unlike"])
 def test_the_sieve_misses_no_token_that_reaches_the_bar_whatever_its_sample(sample):
     head, state, *_ = problem(0, bias=True)
@@ -43,7 +43,7 @@ def test_the_sieve_misses_no_token_that_reaches_the_bar_whatever_its_sample(samp
     logits = state @ (head.weight - head.centre).T + head.bias
     bar = logits.topk(5).values[:, -1]
     covered = torch.zeros_like(logits, dtype=torch.bool)
-    for rows, tokens, _ in screen.QuantisedHead(head, samples[sample]).suspects(head, state, bar):
+    for rows, tokens, _ in top_token.QuantisedHead(head, samples[sample]).candidates(head, state, bar):
         covered[rows[:, None], tokens] = True
     assert covered[logits >= bar[:, None]].all()
     assert not covered.all()
