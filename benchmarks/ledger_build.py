@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ledger import Ledger, account, sshsig
-from ledger.chain import Stored
+from ledger.chain import StoredEntry
 from ledger.entry import NAMESPACE, decode, encode
 from ledger.rebuild import import_commands
 
@@ -24,7 +24,7 @@ def append_in_bulk(ledger: Ledger, events: Iterable[tuple[str, Mapping[str, Any]
         for place, (kind, body, actor) in enumerate(events):
             data = encode(entry.seq + 1, entry.hash, kind, body, actor)
             entry = decode(entry.seq + 1, data)
-            stored = Stored(entry.seq, data, sshsig.sign(key, NAMESPACE, data).encode())
+            stored = StoredEntry(entry.seq, data, sshsig.sign(key, NAMESPACE, data).encode())
             git.stdin.write(import_commands(entry, stored, continues=place == 0))
     if git.returncode:
         raise SystemExit("git fast-import failed")

@@ -39,7 +39,7 @@ class CheckedEntry(NamedTuple):
     checkpoint: Checkpoint
 
 
-class Stored(NamedTuple):
+class StoredEntry(NamedTuple):
     seq: int
     data: bytes
     signature: bytes
@@ -65,7 +65,7 @@ def follow(repository: Repository, after: Checkpoint | None, tip: str) -> Iterat
             yield CheckedEntry(entry, after)
 
 
-def check(stored: Stored, before: Checkpoint | None) -> tuple[Entry, str]:
+def check(stored: StoredEntry, before: Checkpoint | None) -> tuple[Entry, str]:
     """Invariants 1 and 2. Returns the entry and the key in force after it."""
     seq = stored.seq
     key = sshsig.own_signer(stored.signature.decode("latin-1"), NAMESPACE, stored.data)
@@ -90,7 +90,7 @@ def extend(
     history: History, after: Checkpoint | None, data: bytes, key: Ed25519PrivateKey
 ) -> tuple[CheckedEntry, list[GitObject]]:
     """Signs a new entry and returns its git objects. It passes the verifier's checks before anything is stored."""
-    stored = Stored(after.seq + 1 if after else 0, data, sshsig.sign(key, NAMESPACE, data).encode())
+    stored = StoredEntry(after.seq + 1 if after else 0, data, sshsig.sign(key, NAMESPACE, data).encode())
     entry, next_key = check(stored, after)
     objects = history.add(entry, stored.data, stored.signature)
     return CheckedEntry(entry, Checkpoint(entry.seq, entry.hash, objects[-1].id, next_key)), objects
@@ -100,7 +100,7 @@ def resume(objects: Objects, after: Checkpoint | None) -> History:
     return History(after.commit, _trees(objects, after.commit, after.seq)) if after else History()
 
 
-def read_stored(objects: Objects, commit: str, start: int, stop: int) -> Iterator[Stored]:
+def read_stored(objects: Objects, commit: str, start: int, stop: int) -> Iterator[StoredEntry]:
     """The files of entries `start` to `stop - 1` as `commit` holds them, a folder at a time."""
     while start < stop:
         folder = range(start, min(stop, start // 100 * 100 + 100))
@@ -108,7 +108,7 @@ def read_stored(objects: Objects, commit: str, start: int, stop: int) -> Iterato
         ids = [leaf.get(path_of(seq)[-1] + suffix) for seq in folder for suffix in ("", ".sig")]
         files = objects.read(ids)
         for seq in folder:
-            yield Stored(
+            yield StoredEntry(
                 seq,
                 _present(next(files), seq, "is missing or damaged"),
                 _present(next(files), seq, "has a missing or damaged signature"),

@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger import account, index, sshsig
 from ledger.account import RememberedHead
-from ledger.chain import CheckedEntry, Checkpoint, Stored, extend, follow, read_one, read_stored, resume
+from ledger.chain import CheckedEntry, Checkpoint, StoredEntry, extend, follow, read_one, read_stored, resume
 from ledger.entry import CREATED, KEY_ROTATED, NAMESPACE, OWN_KINDS, RECOVERED, Entry, decode, encode
 from ledger.errors import LedgerError, Tampered, Unavailable, on_disk
 from ledger.files import draft_path, sync
@@ -84,7 +84,7 @@ class Ledger:
             return ledger
 
     @classmethod
-    def from_files(cls, folder: str | os.PathLike[str], files: Iterable[Stored]) -> Self:
+    def from_files(cls, folder: str | os.PathLike[str], files: Iterable[StoredEntry]) -> Self:
         """A stranger's copy, in a new folder, of the ledger whose `files` these are."""
         last = rebuild(Repository(Path(folder).resolve()), files)
         ledger = cls(folder, as_stranger=True)
@@ -151,7 +151,7 @@ class Ledger:
         for stored in self.files(start):
             yield decode(stored.seq, stored.data)
 
-    def files(self, start: int = 0) -> Iterator[Stored]:
+    def files(self, start: int = 0) -> Iterator[StoredEntry]:
         """Each entry's bytes and signature."""
         head = self.checkpoint()
         with self._repository.objects() as objects:

@@ -73,7 +73,7 @@ class ProjectedRecords:
             self._index = None
 
     def peek(self, key: str) -> str | None:
-        """`get` for use after the lock is released: raises `Altered` or `Unusable` instead of mending."""
+        """`get` for use after the lock is released: raises `Altered` or `UnusableIndex` instead of mending."""
         if key in self._unstored or self._index is None:
             return self._unstored.get(key)
         return self._index.get(key)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ledger.chain import Checkpoint, Stored, check
+from ledger.chain import Checkpoint, StoredEntry, check
 from ledger.entry import Entry
 from ledger.history import message_of, path_of, stamp_of
 from ledger.repository import BRANCH, Repository
@@ -10,7 +10,7 @@ from ledger.repository import BRANCH, Repository
 _BATCH_BYTES = 16 << 20
 
 
-def rebuild(repository: Repository, files: Iterable[Stored]) -> Checkpoint | None:
+def rebuild(repository: Repository, files: Iterable[StoredEntry]) -> Checkpoint | None:
     """Each entry is checked before git sees it. Returns the last."""
     last, stream = None, bytearray()
     repository.initialise()
@@ -25,7 +25,7 @@ def rebuild(repository: Repository, files: Iterable[Stored]) -> Checkpoint | Non
     return last._replace(commit=repository.tip()) if last else None
 
 
-def import_commands(entry: Entry, stored: Stored, *, continues: bool) -> bytes:
+def import_commands(entry: Entry, stored: StoredEntry, *, continues: bool) -> bytes:
     """Its commit, for `git fast-import`. With `continues`, it opens a stream that adds to the branch as it stands."""
     commands = f"commit {BRANCH}\ncommitter {stamp_of(entry)}\n".encode() + _counted(message_of(entry).encode())
     if continues:

@@ -13,10 +13,7 @@ from typing import Any
 from instruments import Context, InstrumentError, Interruption, MetricSpec, Outputs, Result, TableSpec
 from instruments.command import checks, collect
 from instruments.command.metrics import read_metrics
-from instruments.command.options import (
-    METRICS_FILE,
-    CommandOptions,
-)
+from instruments.command.options import METRICS_FILE, CommandOptions
 from instruments.command.workspace import Workspace, remove
 from instruments.traits import Traits
 

@@ -19,7 +19,7 @@ OUTCOMES = ("agreement", "attenuation", "erasure", "reversal")
 FIGURES = ("estimate", "low", "high")
 
 
-class Finding(NamedTuple):
+class Estimate(NamedTuple):
     estimate: float
     low: float
     high: float
@@ -70,7 +70,7 @@ class Compare(Statistic):
                 message = f"{table.ref} holds an estimate for each {extra[0]}."
                 raise InputError(message, f"Choose one, as in `where: {{{extra[0]}: ...}}`.", option="where")
 
-    def gather(self) -> list[Finding]:
+    def gather(self) -> list[Estimate]:
         from instruments.stats.pairs import Sides
 
         where: Where = self.where | ({"term": self.term} if self.term else {})
@@ -78,7 +78,7 @@ class Compare(Statistic):
             sides = Sides.of_levels(self.first, self.between, self.levels, where)
         else:
             sides = Sides.of_tables(self.first, self.second or self.first, where)
-        findings = []
+        found = []
         for rows in sides.kept:
             if len(rows) > 1:
                 raise Unusable(f"{rows.ref} holds {len(rows)} estimates; choose one with `term` or `where`")
@@ -90,12 +90,12 @@ class Compare(Statistic):
                 raise Unusable(f"the scale in {rows.ref} is {scale[:40]!r}, not difference or ratio")
             if low > high or (scale == "ratio" and min(estimate, low) <= 0):
                 raise Unusable(f"{estimate:g} from {low:g} to {high:g} in {rows.ref} is no interval of a {scale}")
-            findings.append(Finding(estimate, low, high, scale))
-        if findings[0].scale != findings[1].scale:
+            found.append(Estimate(estimate, low, high, scale))
+        if found[0].scale != found[1].scale:
             raise Unusable("one estimate is a ratio and the other a difference")
-        return findings
+        return found
 
-    def estimate(self, sample: list[Finding], context: Context) -> Result:
+    def estimate(self, sample: list[Estimate], context: Context) -> Result:
         first, second = sample
         metrics = {"first": Metric(*first[:3]), "second": Metric(*second[:3])}
         found, *ends = first.effect()

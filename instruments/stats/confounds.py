@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 FIGURES = ("imbalance", "imbalance_low", "imbalance_high", "smd", "rho", "rho_low", "rho_high")
 
 
-class Sample(NamedTuple):
+class CovariateSample(NamedTuple):
     outcome: tuple[Floats, Floats]
     covariates: dict[str, tuple[Floats, Floats]]
     clusters: Codes
@@ -62,7 +62,7 @@ class Confounds(TwoConditions, Bootstrapped):
             message = "Two of these covariates' metrics would have the same name."
             raise InputError(message, "Rename a column; `largest` is taken.", option="covariates")
 
-    def gather(self) -> Sample:
+    def gather(self) -> CovariateSample:
         import numpy as np
 
         from instruments.stats.intervals import require_t_clusters
@@ -75,9 +75,9 @@ class Confounds(TwoConditions, Bootstrapped):
         for name, sides in covariates.items():
             require_varying(np.concatenate(sides), repr(name))
         outcome = pairs.first.numbers(self.x.name), pairs.second.numbers(self.second.name)
-        return Sample(outcome, covariates, clusters, pairs.excluded)
+        return CovariateSample(outcome, covariates, clusters, pairs.excluded)
 
-    def estimate(self, sample: Sample, context: Context) -> Result:
+    def estimate(self, sample: CovariateSample, context: Context) -> Result:
         import pandas as pd
 
         from instruments.stats.balance import standardised_difference
@@ -98,7 +98,7 @@ class Confounds(TwoConditions, Bootstrapped):
         table = pd.DataFrame(figures, index=list(self.covariates), columns=FIGURES, dtype=float)
         return Result(metrics, {"covariates": table.reset_index(names="covariate")})
 
-    def _rho(self, name: str, sample: Sample) -> Metric:
+    def _rho(self, name: str, sample: CovariateSample) -> Metric:
         import numpy as np
 
         from instruments.stats.balance import differences

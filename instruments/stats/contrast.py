@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 PAIR_COLUMNS = ("first", "second", "difference")
 
 
-class Sample(NamedTuple):
+class ContrastSample(NamedTuple):
     values: tuple[Floats, Floats]
     clusters: tuple[Codes, Codes]
     excluded: int
@@ -63,7 +63,7 @@ class Contrast(TwoConditions):
             f"Both conditions are keyed by {' and '.join(shared)}. If their rows pair up, leave out `paired: false`."
         ]
 
-    def gather(self) -> Sample:
+    def gather(self) -> ContrastSample:
         import numpy as np
 
         from instruments.stats.intervals import require_t_clusters
@@ -83,9 +83,9 @@ class Contrast(TwoConditions):
         for codes in clusters:
             require_t_clusters(codes)
         require_varying(np.concatenate(values), repr(self.x.name))
-        return Sample(values, clusters, excluded, first.frame[list(self._pair_keys())] if self.paired else None)
+        return ContrastSample(values, clusters, excluded, first.frame[list(self._pair_keys())] if self.paired else None)
 
-    def estimate(self, sample: Sample, context: Context) -> Result:
+    def estimate(self, sample: ContrastSample, context: Context) -> Result:
         import numpy as np
 
         from instruments.stats.intervals import ClusterMean, paired_metric, unpaired_metric

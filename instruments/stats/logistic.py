@@ -10,7 +10,7 @@ from instruments.base import Context
 from instruments.outputs import Metric, MetricSpec, Outputs, Result
 from instruments.stats.base import COUNT, ESTIMATES, SAMPLE, counts, estimates_table, with_ends
 from instruments.stats.options import Names, Unusable, cluster_columns, free_keys, require_columns
-from instruments.stats.regression import Regression, Sample
+from instruments.stats.regression import FitSample, Regression
 from instruments.stats.resampling import replicate
 from instruments.traits import Traits
 
@@ -46,7 +46,7 @@ class Logistic(Regression):
     def _cluster(self) -> Names:
         return cluster_columns(self.cluster, free_keys(self.table.keys, self.where))
 
-    def gather(self) -> Sample:
+    def gather(self) -> FitSample:
         from instruments.stats.rows import is_binary
 
         sample = self.sample(self._cluster())
@@ -55,7 +55,7 @@ class Logistic(Regression):
         self.require_clusters(sample.cluster_count, sample.effective[sample.term])
         return sample
 
-    def estimate(self, sample: Sample, context: Context) -> Result:
+    def estimate(self, sample: FitSample, context: Context) -> Result:
         import numpy as np
 
         from instruments.stats.newton import Logit

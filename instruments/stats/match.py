@@ -22,7 +22,7 @@ MATCH = "match"
 AFTER_INTERVENTION = {"depth", "depth_fraction", "unfixed", "kl", "hit", "top"}  # In a lens's or a patch's tables.
 
 
-class Sample(NamedTuple):
+class MatchSample(NamedTuple):
     frame: pd.DataFrame
     values: Floats
     is_first: Mask
@@ -77,7 +77,7 @@ class Match(Statistic):
             fix = "Match on something that the intact model gives, such as the target's log-probability."
             raise InputError(message, fix, option="covariate")
 
-    def gather(self) -> Sample:
+    def gather(self) -> MatchSample:
         import numpy as np
         import pandas as pd
 
@@ -93,9 +93,9 @@ class Match(Statistic):
             raise Unusable(f"{self.covariate!r} is constant within each condition")
         strata = np.concatenate(shared_codes(sides.kept, self.exact)) if self.exact else np.zeros(len(frame), np.intp)
         is_first = np.arange(len(frame)) < len(first)
-        return Sample(frame, np.concatenate([first, second]), is_first, strata, sd, sides.read - len(frame))
+        return MatchSample(frame, np.concatenate([first, second]), is_first, strata, sd, sides.read - len(frame))
 
-    def estimate(self, sample: Sample, context: Context) -> Result:
+    def estimate(self, sample: MatchSample, context: Context) -> Result:
         import numpy as np
 
         from instruments.stats.balance import nearest_pairs, standardised_difference

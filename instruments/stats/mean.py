@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from instruments.stats.rows import Codes, Floats, Rows
 
 
-class Sample(NamedTuple):
+class MeanSample(NamedTuple):
     values: Floats
     clusters: Codes
     excluded: int
@@ -48,16 +48,16 @@ class Mean(Estimator):
     def values(self, rows: Rows) -> Floats:
         return rows.varying(self.x.name)
 
-    def gather(self) -> Sample:
+    def gather(self) -> MeanSample:
         from instruments.stats.intervals import require_t_clusters
         from instruments.stats.rows import Rows
 
         rows = Rows.of(self.x.table).filtered(self.where)
         clusters = rows.codes(self._cluster())
         require_t_clusters(clusters)
-        return Sample(self.values(rows), clusters, rows.read - len(rows))
+        return MeanSample(self.values(rows), clusters, rows.read - len(rows))
 
-    def estimate(self, sample: Sample, context: Context) -> Result:
+    def estimate(self, sample: MeanSample, context: Context) -> Result:
         from instruments.stats.intervals import mean_metric
 
         estimate = mean_metric(sample.values, sample.clusters, self.confidence)

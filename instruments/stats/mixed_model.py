@@ -13,7 +13,7 @@ from instruments.outputs import Metric, MetricSpec, Outputs, Result
 from instruments.stats.base import CONFOUNDS, COUNT, ESTIMATES, FLAG, SAMPLE, counts, estimates_table
 from instruments.stats.formula import Formula
 from instruments.stats.options import Names, Unusable, require_columns
-from instruments.stats.regression import Regression, Sample
+from instruments.stats.regression import FitSample, Regression
 from instruments.stats.resampling import DEFAULT_RESAMPLES, MAX_RESAMPLES, MIN_CLUSTERS, replicate
 from instruments.traits import Traits
 
@@ -54,7 +54,7 @@ class MixedModel(Regression):
         if formula.outcome.column in self.group:
             raise InputError("The outcome cannot also be the group.", "Name the sampled unit.", option="group")
 
-    def gather(self) -> tuple[Sample, Groups]:
+    def gather(self) -> tuple[FitSample, Groups]:
         from instruments.stats.reml import Groups
 
         sample = self.sample(self.group)
@@ -64,7 +64,7 @@ class MixedModel(Regression):
             self.require_clusters(sample.cluster_count, sample.effective[sample.term])
         return sample, Groups(sample.design.whitened, sample.outcome, sample.clusters)
 
-    def estimate(self, gathered: tuple[Sample, Groups], context: Context) -> Result:
+    def estimate(self, gathered: tuple[FitSample, Groups], context: Context) -> Result:
         import numpy as np
 
         from instruments.stats.reml import standard_error
@@ -89,7 +89,7 @@ class MixedModel(Regression):
         return Result({"estimate": estimates[sample.term]} | metrics | refits | calibration, {"estimates": table})
 
     def _bootstrap(
-        self, sample: Sample, groups: Groups, values: list[float], grounds: list[str], context: Context
+        self, sample: FitSample, groups: Groups, values: list[float], grounds: list[str], context: Context
     ) -> tuple[list[Metric], dict[str, Metric]]:
         import numpy as np
 
@@ -107,7 +107,7 @@ class MixedModel(Regression):
         return estimates, _refit_counts("bootstrap", ratios)
 
     def _jackknife(
-        self, sample: Sample, groups: Groups, values: list[float], grounds: list[str]
+        self, sample: FitSample, groups: Groups, values: list[float], grounds: list[str]
     ) -> tuple[list[Metric], dict[str, Metric]]:
         import numpy as np
 
@@ -129,7 +129,7 @@ class MixedModel(Regression):
         return estimates, {f"bootstrap_{name}": skipped for name in REFIT_COUNTS}
 
     def _calibrate(
-        self, sample: Sample, groups: Groups, fit: Fits, context: Context
+        self, sample: FitSample, groups: Groups, fit: Fits, context: Context
     ) -> tuple[dict[str, Metric], str | None]:
         """The calibration's metrics, and why it failed if it did."""
         import numpy as np

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from instruments.stats.rows import Codes, Floats
 
 
-class Sample(NamedTuple):
+class CorrelationSample(NamedTuple):
     x: Floats
     y: Floats
     clusters: Codes
@@ -54,7 +54,7 @@ class RankCorrelation(Bootstrapped):
         keys = join_columns(self.x.table, self.y.table, self.join, self.where, "join")
         return keys, cluster_columns(self.cluster, free_keys(self.x.table.keys or keys, self.where))
 
-    def gather(self) -> Sample:
+    def gather(self) -> CorrelationSample:
         import numpy as np
 
         from instruments.stats.pairs import Pairs
@@ -66,9 +66,9 @@ class RankCorrelation(Bootstrapped):
         clusters = pairs.clusters(cluster)
         sizes = np.bincount(clusters)
         self.require_clusters(len(sizes), effective_count(sizes))
-        return Sample(x, y, clusters, pairs.excluded)
+        return CorrelationSample(x, y, clusters, pairs.excluded)
 
-    def estimate(self, sample: Sample, context: Context) -> Result:
+    def estimate(self, sample: CorrelationSample, context: Context) -> Result:
         rho = spearman_metric(self, sample.x, sample.y, sample.clusters, context.progress)
         sizes = counts(rows=len(sample.x), excluded=sample.excluded, clusters=sample.clusters.max() + 1)
         return Result({"rho": rho, **sizes}, {"estimates": estimates_table({"rho": rho})})

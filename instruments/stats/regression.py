@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from instruments.stats.rows import Codes, Floats
 
 
-class Sample(NamedTuple):
+class FitSample(NamedTuple):
     design: Design
     outcome: Floats
     clusters: Codes
@@ -56,7 +56,7 @@ class Regression(Bootstrapped):
             if name not in predictors:
                 raise InputError(f"{name!r} is not in the formula.", suggest(name, predictors), option="reference")
 
-    def sample(self, cluster: Names) -> Sample:
+    def sample(self, cluster: Names) -> FitSample:
         from instruments.stats.design import Design, transformed
         from instruments.stats.rows import Rows
 
@@ -64,4 +64,4 @@ class Regression(Bootstrapped):
         outcome, clusters = transformed(formula.outcome, rows), rows.codes(cluster)
         design = Design.of(formula, rows, self.reference)
         term = design.index(formula.term_named(self.term), self.term)
-        return Sample(design, outcome, clusters, term, design.effective_clusters(clusters), rows.read - len(rows))
+        return FitSample(design, outcome, clusters, term, design.effective_clusters(clusters), rows.read - len(rows))

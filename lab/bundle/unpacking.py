@@ -21,7 +21,7 @@ from lab.schema.errors import BadInput, EnvironmentFailed
 from lab.store.paths import LabPaths
 from ledger import Ledger, Tampered, sshsig
 from ledger.blobs import DIGEST
-from ledger.chain import Stored
+from ledger.chain import StoredEntry
 from ledger.entry import FORMAT
 
 
@@ -63,11 +63,11 @@ def _manifest(zipped: Archive) -> Manifest:
         raise BadInput(f"The bundle's {contents.MANIFEST} is malformed.", ASK_AGAIN) from None
 
 
-def _entries(zipped: Archive, count: int, unread: set[str]) -> Iterator[Stored]:
+def _entries(zipped: Archive, count: int, unread: set[str]) -> Iterator[StoredEntry]:
     for seq in range(count):
         names = entry_name(seq), f"{entry_name(seq)}.sig"
         try:
-            stored = Stored(seq, *map(zipped.read, names))
+            stored = StoredEntry(seq, *map(zipped.read, names))
         except Tampered as error:
             raise Tampered(f"Entry {seq} of {count} is missing or damaged. {error.message}", seq=seq) from error
         unread.difference_update(names)

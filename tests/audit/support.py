@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lab.cli import main
 from ledger import Ledger, account, canonical, sshsig
-from ledger.chain import Stored
+from ledger.chain import StoredEntry
 from ledger.entry import NAMESPACE, decode
 from tests.lab.bench import after, command, refused
 from tests.ledger.support import git
@@ -97,7 +97,7 @@ def forge(root, entries, key=None):
     for seq, fields in enumerate(entries):
         fields.update(seq=seq, prev=prev)
         data = canonical(fields)
-        files.append(Stored(seq, data, sshsig.sign(key, NAMESPACE, data).encode()))
+        files.append(StoredEntry(seq, data, sshsig.sign(key, NAMESPACE, data).encode()))
         prev = decode(seq, data).hash
     shutil.rmtree(root / "ledger")
     Ledger.from_files(root / "ledger", files).close()

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ledger import Entry, Ledger, Tampered, Unavailable, account, canonical, sshsig
-from ledger.chain import Stored, check, follow
+from ledger.chain import StoredEntry, check, follow
 from ledger.entry import NAMESPACE
 from ledger.hashtree import digest
 from ledger.history import History, pack
@@ -297,14 +297,14 @@ def test_every_byte_of_an_entry_and_its_signature_matters(ledger):
     checkpoints = [None, *(step.checkpoint for step in follow(repository, None, repository.tip()))]
     for seq in (0, 5):
         pair = stored(ledger.folder, seq)
-        assert check(Stored(seq, *pair), checkpoints[seq])[0].seq == seq
+        assert check(StoredEntry(seq, *pair), checkpoints[seq])[0].seq == seq
         for which, data in enumerate(pair):
             for position in range(len(data)):
                 for flip in (0x01, 0x20, 0x80):
                     altered = list(pair)
                     altered[which] = data[:position] + bytes([data[position] ^ flip]) + data[position + 1 :]
                     with pytest.raises(Tampered):
-                        check(Stored(seq, *altered), checkpoints[seq])
+                        check(StoredEntry(seq, *altered), checkpoints[seq])
 
 
 def test_any_altered_byte_is_caught_without_key_or_memory(ledger):
