@@ -66,6 +66,8 @@ CASES["contrast"] = {
     "clusters": {**SCORES, "cluster": "age", "confidence": 0.9, "where": FILTER},
     "ties": {**SCORES, "x": "$trials.rating"},
     "two tables": {"x": "$new.score", "y": "$old.score"},
+    "pairs that join clusters": {**SCORES, "x": "$crossed.score", "cluster": "rater"},
+    "clusters of two tables": {"x": "$crossed_new.score", "y": "$crossed_old.score", "cluster": "rater"},
     "two columns": {"x": "$new.score", "y": "$new.dose"},
     "metrics of cells": {"x": "$runs.loss", "between": "optimiser", "levels": ["sgd", "adam"]},
     "unpaired cells": {"x": "$runs.loss", "between": "optimiser", "levels": ["sgd", "adam"], "paired": False},
@@ -82,6 +84,8 @@ CASES["rank_correlation"] = {
     "two tables": {"x": "$new.score", "y": "$old.score", **QUICK},
     "two files": {"x": "$new:csv.score", "y": "$old:jsonl.score", "join": ["document", "item"], **QUICK},
     "near 1": {"x": "$trials.score", "y": "$trials.rating", "confidence": 0.999, "resamples": 10_200},
+    "interval cut at 1": {"x": "$ordered.x", "y": "$ordered.y", **QUICK},
+    "interval cut at -1": {"x": "$ordered.x", "y": "$ordered.z", **QUICK},
     "no interval": {"x": "$trials.score", "y": "$trials.dose", "resamples": 0, **FEW},
     "invalid: few clusters": {"x": "$trials.score", "y": "$trials.dose", "where": {"document": {"below": 19}}},
     **in_styles({"x": "$trials:{}.score", "y": "$trials:{}.dose", **QUICK, **SOME}),
@@ -163,6 +167,7 @@ CASES["match"] = {
             "defaults": {},
             "exact": {"exact": ["site", "item"], "caliper": 0.5, "units": "sd", "where": FILTER},
             "ties": {"covariate": "rating", "caliper": 0.1, "units": "raw", "seed": 7},
+            "at the caliper": {"table": "$tenths", "covariate": "x", "caliper": 0.1, "units": "raw"},
             "invalid: no pair": {"caliper": 0, "exact": "document"},
         },
     ),
@@ -204,6 +209,16 @@ TEXT_CASES = {
     "cut, in batches": {**DOCUMENTS, "max_tokens": 7, "batch_tokens": 14, "dtype": "tf32"},
 }
 RIGHT_ANSWERS = {"right answers": {"model": "$gemma2", "prompts": "$prompts", "calibration": "$calibration"}}
+WIDE = {
+    "wide head": {**DOCUMENTS, "model": "$wide", "calibration": "$single", "max_tokens": 6},
+    "wide head, for depth": {
+        "model": "$wide",
+        "documents": "$long",
+        "calibration": "$single",
+        "keep": "depth",
+        "max_tokens": 28,  # Fewer positions would not repay the 8-bit head.
+    },
+}
 SWEEP_CASES = {
     "defaults": {"documents": "$documents", "calibration": "$calibration"},
     "seed": {**FLOORS, "seed": 7, "keep": "kl"},
@@ -234,11 +249,19 @@ CASES["lens"] = sharing(
         **on_families(FLOORS, "gpt2", "gpt_neox", "phi", "opt_post_norm", "olmo2", "mixtral", "gemma2"),
         "self, with a window and a cap": {**DOCUMENTS, "model": "$gemma2", "flavor": "self"},
         **RIGHT_ANSWERS,
+        **WIDE,
     },
 )
 
 CASES["patch"] = sharing(
-    {**LLAMA, "donors": "$training"}, {**SWEEP_CASES, **on_families(FLOORS, "gpt2", "gemma2"), **RIGHT_ANSWERS}
+    {**LLAMA, "donors": "$training"},
+    {
+        **SWEEP_CASES,
+        "among its donors": {**DOCUMENTS, "donors": "$among_donors"},
+        **on_families(FLOORS, "gpt2", "gemma2"),
+        **RIGHT_ANSWERS,
+        **WIDE,
+    },
 )
 
 CASES["attribution"] = sharing(

@@ -56,6 +56,16 @@ def _trials():
     return pd.DataFrame(rows).iloc[draw.permutation(len(rows))]
 
 
+def _crossed():
+    """The two rows of a pair have different raters."""
+    rows = _trials()
+    return rows.assign(rater=rows["document"] ^ (rows["condition"] == "old").astype(int))
+
+
+def _condition(rows, name):
+    return rows[rows["condition"] == name].drop(columns="condition"), TRIAL[:2]
+
+
 def _readings():
     """A lens that beats the floors at layer 1, loses to them at 2, and beats them again from 3."""
     draw, rows = _draw("readings"), []
@@ -79,7 +89,7 @@ def _estimates():
         "noisy": (0.5, -1.0, 2.0),
     }
     frame = pd.DataFrame(intervals.values(), columns=["estimate", "low", "high"])
-    return frame.assign(method=list(intervals), term="dose", delay=0.5)
+    return frame.assign(method=list(intervals), term="dose", delay=0.25)
 
 
 def _ratios():
@@ -106,8 +116,13 @@ def _texts(name, count, words):
 TRIAL = ("document", "item", "condition")
 TABLES = {  # Each gives its rows and its keys.
     "trials": lambda: (_trials(), TRIAL),
-    "new": lambda: (_trials().query("condition == 'new'").drop(columns="condition"), TRIAL[:2]),
-    "old": lambda: (_trials().query("condition == 'old'").drop(columns="condition"), TRIAL[:2]),
+    "new": lambda: _condition(_trials(), "new"),
+    "old": lambda: _condition(_trials(), "old"),
+    "crossed": lambda: (_crossed(), TRIAL),
+    "crossed_new": lambda: _condition(_crossed(), "new"),
+    "crossed_old": lambda: _condition(_crossed(), "old"),
+    "tenths": lambda: (pd.DataFrame({"condition": ["new", "old"] * 2, "x": [0.3, 0.4, 1.0, 1.2]}), ()),
+    "ordered": lambda: (pd.DataFrame({"x": range(20), "y": [*range(1, 10), 0, *range(10, 20)]}).eval("z = -y"), ()),
     "readings": lambda: (_readings(), ("document", "position", "layer")),
     "estimates": lambda: (_estimates(), ("method", "term")),
     "ratios": lambda: (_ratios(), ("term",)),
@@ -133,6 +148,7 @@ TABLES = {  # Each gives its rows and its keys.
         ),
         (),
     ),
+    "among_donors": lambda: (pd.concat([TABLES["documents"]()[0][["text"]], _texts("donor", 1, 9)]), ()),
     "single": lambda: (_texts("single", 1, 2), ()),
     "calibration": lambda: (_texts("calibration", 4, 5), ()),
     "training": lambda: (_texts("training", 20, 5), ()),
@@ -215,21 +231,25 @@ class Inputs:
             save_awkward(folder / name)
         return Files(ref="$awkward", path=folder)
 
-    def _model(self, family):
+    def _model(self, family, **settings):
         from safetensors.numpy import load_file, save_file
 
         # The weights that it draws are replaced, since torch's generator differs in its last digits between CPUs.
-        folder = tiny.save_tiny_model(self.scratch() / family, family)
+        folder = tiny.save_tiny_model(self.scratch() / family, family, **settings)
         weights = {}
         for name, stored in load_file(folder / "model.safetensors").items():
             noise = _draw(name).standard_normal(stored.shape)
             if stored.ndim == 1:
                 values = 0.2 * noise + (name.endswith("weight") and "gemma" not in family)
             else:
-                values = noise * (0.4 if tiny.HEAD_WIDTH in stored.shape else 0.12)
+                values = noise * (0.4 if max(stored.shape) >= tiny.HEAD_WIDTH else 0.12)
             weights[name] = values.round(4).astype("float32")
         save_file(weights, folder / "model.safetensors", {"format": "pt"})
         return Model(ref=f"${family}", path=folder, name=family, sha256=str(folder))
+
+    def _wide(self):
+        """Its head is large enough to be read in tiles, and to be worth an 8-bit copy."""
+        return self._model("llama", vocab_size=2**17, num_hidden_layers=2, tie_word_embeddings=True)
 
     def _translators(self):
         """A tuned lens for $llama, as the `tuned-lens` package saves one."""

@@ -15,7 +15,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 
-from instruments import Role
+from pydantic import ValidationError
+
+from instruments import InstrumentError, Role
 from instruments.standalone import measure
 from tests.golden.cases import CASES
 from tests.golden.files import AWKWARD
@@ -48,8 +50,14 @@ def compute(name, inputs):
         raise GoldenError(f"`{name}` has no golden cases. Add some to tests/golden/cases.py, then {_run(name)}.")
     found = {}
     for case, options in CASES[name].items():
-        step = kind(**inputs.resolve(options))
-        found[case] = summarise_result(measure(step, inputs.scratch()), step.outputs())
+        try:
+            step = kind(**inputs.resolve(options))
+            found[case] = summarise_result(measure(step, inputs.scratch()), step.outputs())
+        except (InstrumentError, ValidationError) as error:
+            raise GoldenError(
+                f"`{name}` refuses its case {case!r}: {error}\nIf that case is new, mend it. If it is recorded, undo "
+                f"the change, or raise `behaviour_version` on {kind.__name__}, mend the case, then {_run(name)}."
+            ) from error
     for option, field in kind.model_fields.items():
         if not field.is_required() and Role.SETUP not in field.metadata:
             found[f"default of {option}"] = json.dumps(field.get_default(call_default_factory=True))

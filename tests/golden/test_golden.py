@@ -131,6 +131,13 @@ def test_a_changed_default_fails(inputs, narrowed, monkeypatch):
         check("logistic", inputs, records)
 
 
+def test_a_case_that_is_now_refused_fails(inputs, narrowed, monkeypatch):
+    records = narrowed("compare", "from jsonl")
+    edit(monkeypatch, importlib.import_module("instruments.data.frames")._typed, "Series(values)", "Series(values) * 2")
+    with pytest.raises(GoldenError, match=r"(?s)refuses its case 'from jsonl'.*raise `behaviour_version`"):
+        record("compare", inputs, records)
+
+
 def test_a_built_in_without_cases_fails(inputs, monkeypatch):
     monkeypatch.delitem(CASES, "mean")
     with pytest.raises(GoldenError, match="has no golden cases"):
