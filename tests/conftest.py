@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from tests.lab.bench import Bench
 
 if os.environ.get("PYTEST_XDIST_WORKER"):  # Threads that wait for a core which another test holds would spin.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# A shell starts a background job with SIGINT ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
