@@ -23,9 +23,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from instruments.base import Instrument
-from instruments.errors import InputError
-from instruments.handles import Data, Files, Model, Table
+from instruments import Data, Files, InputError, Instrument, Model, Result, Table
 from instruments.lenses.attribution import Attribution
 from instruments.lenses.fact_prompts import FactPrompts
 from instruments.lenses.lens import Lens
@@ -36,7 +34,6 @@ from instruments.lenses.train_translators import TrainTranslators
 from instruments.models.hub_paths import download
 from instruments.models.locate import Located, locate
 from instruments.models.tokens import load_tokenizer
-from instruments.outputs import Result
 from instruments.standalone import measure
 
 __all__ = ["attribution", "fact_prompts", "lens", "onset", "patch", "train_translators"]

@@ -3,8 +3,7 @@
 from pathlib import Path
 from tempfile import mkdtemp
 
-from instruments.base import Context, Instrument
-from instruments.outputs import Result
+from instruments import Context, Instrument, Result
 
 
 def measure(instrument: Instrument, folder: Path) -> Result:

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from instruments.base import Context
-from instruments.errors import InputError
+from instruments import Context, InputError, Metric, MetricSpec, Outputs, Result, TableSpec
 from instruments.lenses.steps import POSITION, TextStep
 from instruments.lenses.texts import Text
 from instruments.models.batches import shard_spans
 from instruments.models.config import Shape
 from instruments.models.tokens import load_tokenizer
-from instruments.outputs import Metric, MetricSpec, Outputs, Result, TableSpec
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from random import Random
 
-from instruments.errors import InputError
+from instruments import InputError
 from instruments.lenses.texts import Text, rows_named
 from instruments.models.tokens import Tokens
 

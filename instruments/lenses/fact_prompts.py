@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from instruments.base import Context, Role
+from instruments import Context, Metric, MetricSpec, Outputs, Result, Role, Table, TableSpec
 from instruments.errors import InputError, suggest
-from instruments.handles import Table
 from instruments.lenses.draws import generator
 from instruments.lenses.facts import FACT_COLUMNS, Pair, multi_hop_pairs, read_facts, retrieval_pairs
 from instruments.lenses.steps import ModelStep, Seed, is_ready
@@ -19,7 +18,6 @@ from instruments.lenses.texts import Text, named
 from instruments.models.batches import shard_spans
 from instruments.models.config import Shape
 from instruments.models.tokens import encode_prompts, load_tokenizer
-from instruments.outputs import Metric, MetricSpec, Outputs, Result, TableSpec
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from instruments.errors import InputError
-from instruments.handles import Table
+from instruments import InputError, Table
 from instruments.lenses.draws import generator
 from instruments.lenses.texts import named, read_columns, rows_named
 

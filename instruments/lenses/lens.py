@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from instruments.base import Context, Role
-from instruments.errors import InputError
-from instruments.handles import Files
+from instruments import Challenge, Context, Files, InputError, Role, Traits
 from instruments.lenses.draws import derangement
 from instruments.lenses.sweep import Sweep
 from instruments.lenses.sweep_options import SweepShard
@@ -18,7 +16,6 @@ from instruments.lenses.train_translators import TrainTranslators
 from instruments.lenses.translators import check_translators, load_translators
 from instruments.models.config import read_shape
 from instruments.models.tokens import Tokens
-from instruments.traits import Challenge, Traits
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from instruments import Result
 from instruments.lenses.scoring import intact_at
 from instruments.lenses.tables import position_facts
 from instruments.lenses.texts import Text
 from instruments.models.families import ArchitectureError, norm_epsilon
 from instruments.models.network import Network
 from instruments.models.selfcheck import close
-from instruments.outputs import Result
 
 NOT_A_SUM = "its last state is not the sum of its embedding and its attention and MLP updates"
 

@@ -8,11 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from instruments.base import Context, Role
-from instruments.errors import InputError
-from instruments.handles import Table
+from instruments import Context, InputError, Metric, MetricSpec, Outputs, Result, Role, Table, TableSpec, Traits
 from instruments.lenses.sweep_options import FLOORS, READING, SHARE
-from instruments.outputs import Metric, MetricSpec, Outputs, Result, TableSpec
 from instruments.stats.base import Estimator
 from instruments.stats.options import Unusable, free_keys
 from instruments.stats.resampling import (
@@ -24,7 +21,6 @@ from instruments.stats.resampling import (
     cluster_weights,
     too_small,
 )
-from instruments.traits import Traits
 
 if TYPE_CHECKING:
     from instruments.stats.resampling import Floats

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
-from instruments.base import Context, Role
-from instruments.handles import Table
+from instruments import Context, Role, Table
 from instruments.lenses import draws
 from instruments.lenses.sweep import Sweep
 from instruments.lenses.sweep_options import SweepShard

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from instruments.errors import InstrumentError
+from instruments import InstrumentError
 from instruments.lenses.rulers import Ruler
 from instruments.lenses.texts import Text
 from instruments.models.head import Prediction, large_empty, mean_logit

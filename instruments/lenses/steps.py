@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from instruments.base import Context, Instrument, Role
+from instruments import Context, Instrument, Model, Result, Role, Table
 from instruments.errors import InputError, suggest
-from instruments.handles import Model, Table
 from instruments.lenses.texts import Text, named, read_documents, read_prompts, require_columns
 from instruments.models.config import TESTED, Shape, read_shape
 from instruments.models.tokens import tokenizer_for_checks
-from instruments.outputs import Result
 
 if TYPE_CHECKING:
     import pandas as pd

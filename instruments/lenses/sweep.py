@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from instruments.base import Context
+from instruments import Context, Metric, Result
 from instruments.lenses.sweep_options import SweepOptions, SweepShard
 from instruments.lenses.texts import read_columns
 from instruments.models.config import read_shape
 from instruments.models.tokens import encode, load_tokenizer
-from instruments.outputs import Metric, Result
 
 
 class Sweep(SweepOptions):

@@ -8,15 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from instruments.base import Context, Role
-from instruments.handles import Table
+from instruments import Context, MetricSpec, Outputs, Role, Table, TableSpec
 from instruments.lenses.draws import PartnerGroup, partner_groups
 from instruments.lenses.steps import POSITION, Seed, TextStep, is_ready
 from instruments.lenses.texts import Text, digest_of, named, read_columns, refuse_overlap
 from instruments.models.batches import shard_spans
 from instruments.models.config import Shape
 from instruments.models.tokens import Tokens, load_tokenizer
-from instruments.outputs import MetricSpec, Outputs, TableSpec
 from instruments.stats.resampling import MIN_CLUSTERS
 
 if TYPE_CHECKING:

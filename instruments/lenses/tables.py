@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from instruments.base import Context
+from instruments import Context, Result
 from instruments.lenses import scoring
 from instruments.lenses.draws import PartnerGroup, partners
 from instruments.lenses.scoring import Intact, Progress
@@ -17,7 +17,6 @@ from instruments.lenses.sweep_options import FLOORS, SweepOptions, SweepShard, l
 from instruments.lenses.texts import Text
 from instruments.models.devices import in_batches
 from instruments.models.network import Network
-from instruments.outputs import Result
 
 
 def sweep_shard(step: SweepOptions, network: Network, shard: SweepShard, context: Context) -> Result:

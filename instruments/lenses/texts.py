@@ -7,9 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from instruments import InputError, Table
 from instruments.data.identity import hash_text
-from instruments.errors import InputError
-from instruments.handles import Table
 from instruments.models.tokens import Tokens, encode, encode_prompts
 
 if TYPE_CHECKING:

@@ -8,16 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from instruments.base import Context, Role
-from instruments.errors import InputError
-from instruments.handles import Model, Table
+from instruments import Context, InputError, Metric, MetricSpec, Model, Outputs, Result, Role, Table, TableSpec
 from instruments.lenses.draws import generator
 from instruments.lenses.steps import ModelStep, Seed
 from instruments.lenses.texts import Text, named
 from instruments.lenses.translators import check_origin, origin_of, save_translators
 from instruments.models.config import Shape
 from instruments.models.tokens import load_tokenizer, tokenizer_for_checks
-from instruments.outputs import Metric, MetricSpec, Outputs, Result, TableSpec
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer

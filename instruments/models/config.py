@@ -6,8 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from instruments.errors import InputError
-from instruments.handles import Model
+from instruments import InputError, Model
 from instruments.models.locate import CONFIG, weight_files
 
 # Each is compared with a literal reference in the tests. Others must pass the self-check when they load.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partialmethod
 from pathlib import Path
 
-from instruments.errors import InputError, Interruption
+from instruments import InputError, Interruption
 
 # The hub answers a name that does not exist, or that is not ours to see, with any of these.
 REFUSALS = (401, 403, 404)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from instruments.errors import InputError
+from instruments import InputError
 from instruments.models.hub import fetch
 
 _FORM = re.compile(r"hf://(?:(dataset|space)s/)?([\w.-]+/[\w.-]+)(?:@([^/]+))?(?:/(.*))?")

@@ -7,8 +7,7 @@ import torch
 from transformers import AutoModelForCausalLM
 from transformers.utils import logging
 
-from instruments.errors import InstrumentError
-from instruments.handles import Model
+from instruments import InstrumentError, Model
 from instruments.models import heap
 from instruments.models.config import read_shape, unsupported
 from instruments.models.families import ArchitectureError

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from instruments.errors import InputError
-from instruments.handles import Model
+from instruments import InputError, Model
 from instruments.models.locate import TOKENIZER, pinned_view
 
 if TYPE_CHECKING:

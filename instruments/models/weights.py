@@ -7,7 +7,7 @@ import json
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from instruments.handles import Model
+from instruments import Model
 from instruments.models.locate import weight_files
 
 if TYPE_CHECKING:

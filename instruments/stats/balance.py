@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from instruments.outputs import Metric
+from instruments import Metric
 from instruments.stats.rows import ROUNDING, Codes, Floats, Mask, is_constant, require_varying
 
 

@@ -11,10 +11,19 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from instruments.base import Context, Instrument, Role
-from instruments.errors import InputError
-from instruments.handles import Data, Table
-from instruments.outputs import Metric, MetricSpec, Result, TableSpec
+from instruments import (
+    Challenge,
+    Context,
+    Data,
+    InputError,
+    Instrument,
+    Metric,
+    MetricSpec,
+    Result,
+    Role,
+    Table,
+    TableSpec,
+)
 from instruments.stats.options import Unusable, Where, require_columns
 from instruments.stats.resampling import (
     DEFAULT_RESAMPLES,
@@ -25,7 +34,6 @@ from instruments.stats.resampling import (
     resamples_needed,
     too_small,
 )
-from instruments.traits import Challenge
 
 if TYPE_CHECKING:
     import pandas as pd

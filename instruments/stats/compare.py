@@ -7,13 +7,9 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from instruments.base import Context, Role
-from instruments.errors import InputError
-from instruments.handles import Table
-from instruments.outputs import Metric, MetricSpec, Outputs, Result
+from instruments import Context, InputError, Metric, MetricSpec, Outputs, Result, Role, Table, Traits
 from instruments.stats.base import FLAG, Statistic
 from instruments.stats.options import Levels, Unusable, Where, free_keys, require_columns
-from instruments.traits import Traits
 
 OUTCOMES = ("agreement", "attenuation", "erasure", "reversal")
 FIGURES = ("estimate", "low", "high")

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from instruments.errors import InputError
-from instruments.handles import Column, Table
+from instruments import Column, InputError, Table
 from instruments.stats.base import Estimator
 from instruments.stats.options import Levels, Names, cluster_columns, free_keys, join_columns, require_columns
 

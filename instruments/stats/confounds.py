@@ -8,14 +8,11 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from pydantic import Field
 
-from instruments.base import Context
-from instruments.errors import InputError
-from instruments.outputs import Metric, MetricSpec, Outputs, Result, TableSpec
+from instruments import Context, InputError, Metric, MetricSpec, Outputs, Result, TableSpec, Traits
 from instruments.stats.base import SAMPLE, Bootstrapped, counts
 from instruments.stats.conditions import TwoConditions
 from instruments.stats.options import Names, Unusable, require_columns
 from instruments.stats.rank_correlation import spearman_metric
-from instruments.traits import Traits
 
 if TYPE_CHECKING:
     from instruments.stats.rows import Codes, Floats

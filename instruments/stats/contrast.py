@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from instruments.base import Context
-from instruments.errors import InputError
-from instruments.outputs import Metric, MetricSpec, Outputs, Result, TableSpec
+from instruments import Context, InputError, Metric, MetricSpec, Outputs, Result, TableSpec, Traits
 from instruments.stats.base import CONFOUNDS, COUNT, ESTIMATES, SAMPLE, counts, estimates_table
 from instruments.stats.conditions import TwoConditions
 from instruments.stats.options import Names, cluster_columns, free_keys
-from instruments.traits import Traits
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
-from instruments.outputs import Metric
+from instruments import Metric
 from instruments.stats.options import Unusable
 from instruments.stats.resampling import holm_alphas
 from instruments.stats.rows import ROUNDING, Codes, Floats, effective_count, is_binary

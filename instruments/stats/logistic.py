@@ -6,13 +6,11 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from instruments.base import Context
-from instruments.outputs import Metric, MetricSpec, Outputs, Result
+from instruments import Context, Metric, MetricSpec, Outputs, Result, Traits
 from instruments.stats.base import COUNT, ESTIMATES, SAMPLE, counts, estimates_table, with_ends
 from instruments.stats.options import Names, Unusable, cluster_columns, free_keys, require_columns
 from instruments.stats.regression import FitSample, Regression
 from instruments.stats.resampling import replicate
-from instruments.traits import Traits
 
 if TYPE_CHECKING:
     from instruments.stats.rows import Floats

@@ -6,10 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from instruments.base import Context, Role
-from instruments.errors import InputError
-from instruments.handles import Table
-from instruments.outputs import Metric, MetricSpec, Outputs, Result, TableSpec
+from instruments import Context, InputError, Metric, MetricSpec, Outputs, Result, Role, Table, TableSpec
 from instruments.stats.base import COUNT, Statistic, counts
 from instruments.stats.options import Levels, Names, Unusable, require_columns
 

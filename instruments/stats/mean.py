@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from instruments.base import Context
-from instruments.handles import Column, Table
-from instruments.outputs import MetricSpec, Outputs, Result
+from instruments import Column, Context, MetricSpec, Outputs, Result, Table
 from instruments.stats.base import ESTIMATES, SAMPLE, Estimator, counts, estimates_table
 from instruments.stats.options import Names, cluster_columns, free_keys, require_columns
 

@@ -7,15 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from instruments.base import Context, Role
-from instruments.errors import InputError
-from instruments.outputs import Metric, MetricSpec, Outputs, Result
+from instruments import Context, InputError, Metric, MetricSpec, Outputs, Result, Role, Traits
 from instruments.stats.base import CONFOUNDS, COUNT, ESTIMATES, FLAG, SAMPLE, counts, estimates_table
 from instruments.stats.formula import Formula
 from instruments.stats.options import Names, Unusable, require_columns
 from instruments.stats.regression import FitSample, Regression
 from instruments.stats.resampling import DEFAULT_RESAMPLES, MAX_RESAMPLES, MIN_CLUSTERS, replicate
-from instruments.traits import Traits
 
 if TYPE_CHECKING:
     from instruments.stats.reml import Fits, Groups

@@ -8,8 +8,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
+from instruments import Table
 from instruments.errors import InputError, suggest
-from instruments.handles import Table
 
 BOUNDS = ("above", "below", "at_least", "at_most")
 TESTS = (*BOUNDS, "not", "missing")

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from instruments.base import Context
-from instruments.handles import Column, Table
-from instruments.outputs import Metric, MetricSpec, Outputs, Result
+from instruments import Column, Context, Metric, MetricSpec, Outputs, Result, Table
 from instruments.stats.base import ESTIMATES, SAMPLE, Bootstrapped, counts, estimates_table, with_ends
 from instruments.stats.options import Names, cluster_columns, free_keys, join_columns, require_columns
 from instruments.stats.resampling import replicate

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import Field
 
+from instruments import Table
 from instruments.errors import InputError, suggest
-from instruments.handles import Table
 from instruments.stats.base import Bootstrapped
 from instruments.stats.formula import Formula
 from instruments.stats.options import Names, Scalar, require_columns

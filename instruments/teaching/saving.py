@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from instruments.errors import InputError
+from instruments import InputError
 from instruments.teaching.language import START, UNKNOWN, WORDS
 
 
