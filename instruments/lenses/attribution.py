@@ -1,19 +1,15 @@
 """The `attribution` instrument."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+
+from tokenizers import Tokenizer
 
 from instruments import Context, InputError, Metric, MetricSpec, Outputs, Result, TableSpec
 from instruments.lenses.steps import POSITION, TextStep
 from instruments.lenses.texts import Text
 from instruments.models.batches import shard_spans
-from instruments.models.config import Shape
+from instruments.models.config import Shape, read_shape, unsupported
 from instruments.models.tokens import load_tokenizer
-
-if TYPE_CHECKING:
-    from tokenizers import Tokenizer
 
 PART = (*POSITION, "layer", "part")
 
@@ -48,7 +44,6 @@ class Attribution(TextStep):
 
     def run(self, shard: Sequence[Text], context: Context) -> Result:
         from instruments.lenses.logit_parts import attribute
-        from instruments.models.config import read_shape, unsupported
         from instruments.models.devices import in_batches
         from instruments.models.families import ArchitectureError
 

@@ -1,7 +1,5 @@
 """Writes matched pairs of prompts from a table of facts."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

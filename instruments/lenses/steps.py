@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -144,8 +145,6 @@ class TextStep(ModelStep):
         return None if self.source.columns is None else (*own, *self._carried(self.source.columns, own).values())
 
     def join_source(self, frame: pd.DataFrame) -> pd.DataFrame:
-        import json
-
         rows = self.source.frame()
         names = self._carried(list(rows.columns), list(frame.columns))
         rows = rows[list(names)].rename(columns=names)

@@ -1,7 +1,5 @@
 """Runs one shard of a sweep and lays the numbers out as tables."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

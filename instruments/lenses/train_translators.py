@@ -1,12 +1,12 @@
 """The `train_translators` instrument."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pydantic import Field
+from tokenizers import Tokenizer
 
 from instruments import Context, InputError, Metric, MetricSpec, Model, Outputs, Result, Role, Table, TableSpec
 from instruments.lenses.draws import generator
@@ -15,9 +15,6 @@ from instruments.lenses.texts import Text, named
 from instruments.lenses.translators import check_origin, origin_of, save_translators
 from instruments.models.config import Shape
 from instruments.models.tokens import load_tokenizer, tokenizer_for_checks
-
-if TYPE_CHECKING:
-    from tokenizers import Tokenizer
 
 HELD_OUT = 10  # One document in so many is kept from training, to choose the epoch.
 
@@ -84,8 +81,6 @@ class TrainTranslators(ModelStep):
         return Result(tables={"layers": pd.DataFrame([scores]), "values": pd.DataFrame({"value": values})})
 
     def finish(self, parts: Sequence[Result], context: Context) -> Result:
-        import math
-
         import pandas as pd
         import torch
 

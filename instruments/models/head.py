@@ -4,8 +4,6 @@ For a linear head, KL(p || q) = -H(p) - (pW)·z - p·b + logsumexp(Wz + b), and 
 position. So a readout needs only a running maximum and sum, and its logits never leave the cache.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -114,7 +112,7 @@ class Head:
         return Prediction(state, *(torch.cat(column) for column in zip(*parts, strict=True)))
 
     def compare(
-        self, readouts: Tensor, truth: Prediction, source: Head, partner: Tensor, tick: Callable[[float], None]
+        self, readouts: Tensor, truth: Prediction, source: "Head", partner: Tensor, tick: Callable[[float], None]
     ) -> Comparison:
         """Scores [layer, row, width] against `truth`, which `source` predicted."""
         layers, rows = readouts.shape[:2]

@@ -1,7 +1,5 @@
 """Runs a model's own blocks from any layer, on any rows, with attention replaced."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass

@@ -1,16 +1,12 @@
 """Text to token ids."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
+
+from tokenizers import Encoding, Tokenizer, models, pre_tokenizers
 
 from instruments import InputError, Model
 from instruments.models.locate import TOKENIZER, pinned_view
-
-if TYPE_CHECKING:
-    from tokenizers import Encoding, Tokenizer
 
 Tokens = tuple[int, ...]
 CHARACTERS_AT_ONCE = 2**19  # An encoding takes some hundred bytes a token.
@@ -21,8 +17,6 @@ CHARACTERS_PER_TOKEN = 16
 
 def tokenizer_for_checks(model: Model) -> Tokenizer:
     """Read straight from the files, without importing transformers."""
-    from tokenizers import Tokenizer, models, pre_tokenizers
-
     try:
         if (model.path / TOKENIZER).is_file():
             return _uncut(Tokenizer.from_file(str(model.path / TOKENIZER)))

@@ -1,7 +1,5 @@
 """How far a covariate differs between two conditions, and the matching that makes it differ less."""
 
-from __future__ import annotations
-
 import heapq
 import math
 

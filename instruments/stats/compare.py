@@ -1,7 +1,5 @@
 """The `compare` instrument."""
 
-from __future__ import annotations
-
 import math
 from typing import Annotated, NamedTuple
 

@@ -4,8 +4,6 @@ formulaic evaluates whatever Python a formula holds, so a user's text never reac
 names, a few transforms and the operators + * : ( ), and the design is then built from names of our own.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from itertools import product
@@ -49,7 +47,7 @@ class Formula:
     intercept: bool
 
     @classmethod
-    def parse(cls, text: str) -> Formula:
+    def parse(cls, text: str) -> "Formula":
         if len(text) > MAX_LENGTH:
             raise _refusal(f"is longer than {MAX_LENGTH:,} characters")
         return _Parser(text).formula()

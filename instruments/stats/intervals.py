@@ -1,10 +1,9 @@
 """Intervals that need no resampling, and so hold with a handful of clusters: Student's t and the exact binomial."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import betaincinv, stdtrit
@@ -27,7 +26,7 @@ class ClusterMean:
     sizes: Codes
 
     @classmethod
-    def of(cls, values: Floats, clusters: Codes) -> ClusterMean:
+    def of(cls, values: Floats, clusters: Codes) -> Self:
         sizes, value = np.bincount(clusters), float(values.mean())
         count = require_t_clusters(clusters)
         shift = np.bincount(clusters, values - value) / (len(values) - sizes)

@@ -4,8 +4,6 @@ Every refit starts one step from the full sample's fit, which costs only per-clu
 passes over the rows. A pass works on tiles that stay in cache.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from instruments.stats.options import Unusable

@@ -1,7 +1,5 @@
 """Option types that the statistics share, and the checks that need only a table's declared shape."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterable, Sequence
 from typing import Annotated

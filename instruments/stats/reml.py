@@ -9,8 +9,6 @@ and groups of one size n enter only through the sum of their outer products. So 
 small matrices, whatever the number of rows. Arrays keep the data sets on their last axis, where numpy is fastest.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -46,7 +44,7 @@ class Sums:
     within: Floats  # [z, z, data set]
     between: Floats  # [size, z, z, data set]
 
-    def take(self, which: Mask) -> Sums:
+    def take(self, which: Mask) -> "Sums":
         return Sums(self.sizes, *(a.compress(which, axis=-1) for a in (self.groups, self.within, self.between)))
 
     @property
