@@ -31,7 +31,7 @@ from instruments.lenses.onset import Onset
 from instruments.lenses.patch import Patch
 from instruments.lenses.steps import POSITION, TextStep
 from instruments.lenses.train_translators import TrainTranslators
-from instruments.models.hub_paths import download
+from instruments.models.hub import download
 from instruments.models.locate import Located, locate
 from instruments.models.tokens import load_tokenizer
 from instruments.standalone import measure

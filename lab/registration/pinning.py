@@ -81,7 +81,7 @@ class Pinner:
 
     def _find(self, location: str) -> Path:
         if location.startswith("hf://"):
-            from instruments.models.hub_paths import download
+            from instruments.models.hub import download
 
             return download(location)
         path = Path(os.path.normpath(self.base / Path(location).expanduser()))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from instruments import Handle, InputError, Instrument
-from instruments.models.hub_paths import repository_of
+from instruments.models.hub import repository_of
 from lab.registration.catalogue import is_built_in
 from lab.registration.compiler import examine
 from lab.registration.pinning import Pinner

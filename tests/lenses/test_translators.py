@@ -14,7 +14,7 @@ from instruments.lenses.lens import Lens
 from instruments.lenses.train_translators import TrainTranslators
 from instruments.lenses.translators import load_translators
 from instruments.models import loading
-from instruments.models.hub_paths import download
+from instruments.models.hub import download
 from tests.lenses.helpers import DOCUMENTS, data, handle, run, sentences
 from tests.lenses.literal import Literal, assert_matches
 
@@ -164,7 +164,7 @@ def test_damaged_parameters_are_refused(trained, published, inputs, spoil, cause
 def test_a_hub_address_fetches_only_the_lens_folder(monkeypatch, tmp_path):
     asked = []
     (tmp_path / "lens/gpt2").mkdir(parents=True)
-    monkeypatch.setattr("instruments.models.hub_paths.fetch", lambda *request: asked.append(request) or tmp_path)
+    monkeypatch.setattr("instruments.models.hub.fetch", lambda *request: asked.append(request) or tmp_path)
     assert download("hf://spaces/maker/lenses@v1/lens/gpt2") == tmp_path / "lens/gpt2"
     assert asked == [("maker/lenses", "v1", ["lens/gpt2", "lens/gpt2/*"], "space")]
     with pytest.raises(InputError, match="not a hub path"):
