@@ -5,8 +5,7 @@ from ledger.blobs import Blobs
 from ledger.core import Ledger
 from ledger.entry import Entry, canonical
 from ledger.errors import LedgerError, Tampered, Unavailable
-from ledger.projection import Projection, Records
-from ledger.views import View, Writer
+from ledger.projection import Projection, Records, View, Writer
 
 __all__ = [
     "Blobs",

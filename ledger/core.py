@@ -25,10 +25,9 @@ from ledger.files import draft_path, sync
 from ledger.hashtree import Altered, digest
 from ledger.history import History
 from ledger.index import Index, UnusableIndex
-from ledger.projection import ProjectedRecords, Projection, fold
+from ledger.projection import ProjectedRecords, Projection, View, Writer, fold
 from ledger.rebuild import rebuild
 from ledger.repository import Repository
-from ledger.views import View, Writer
 
 T = TypeVar("T")
 
@@ -344,9 +343,8 @@ class Ledger:
 
     @contextmanager
     def _state(self, projection: Projection, head: Checkpoint) -> Iterator[ProjectedRecords]:
-        with closing(
-            ProjectedRecords(self._repository, projection, head, account.load_key(self.id, head.key))
-        ) as state:
+        key = account.load_key(self.id, head.key)
+        with closing(ProjectedRecords(self._repository, projection, head, key)) as state:
             state.open()
             yield state
 

@@ -1,9 +1,10 @@
 """The caller's records at one head of the ledger: from the index where it can be trusted, else from the entries."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -17,7 +18,7 @@ from ledger.repository import Repository
 
 
 class Records(Protocol):
-    def get(self, key: str) -> str | None: ...
+    def get(self, key: str, /) -> str | None: ...
 
 
 class Projection(Protocol):
@@ -27,6 +28,26 @@ class Projection(Protocol):
 
     def fold(self, records: Records, entries: Iterable[Entry]) -> Mapping[str, str]:
         """The records that `entries` change."""
+
+
+@dataclass
+class View:
+    """The records as they stood at `head`. Good only during the call that it was passed to."""
+
+    get: Callable[[str], str | None]
+    head: Entry
+
+
+@dataclass
+class Writer(View):
+    """A view under the write lock."""
+
+    _append: Callable[[str, Mapping[str, Any], str, Mapping[str, str]], Entry]
+
+    def append(self, kind: str, body: Mapping[str, Any], actor: str, changes: Mapping[str, str]) -> Entry:
+        """Returns once the entry is on disk. `changes` is what the projection's `fold` gives for that entry."""
+        self.head = self._append(kind, body, actor, changes)
+        return self.head
 
 
 def fold(
