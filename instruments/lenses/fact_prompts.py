@@ -1,12 +1,11 @@
 """The `fact_prompts` instrument."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
+from tokenizers import Tokenizer
 
 from instruments import Context, Metric, MetricSpec, Outputs, Result, Role, Table, TableSpec
 from instruments.errors import InputError, suggest
@@ -18,10 +17,6 @@ from instruments.lenses.texts import Text, named
 from instruments.models.batches import shard_spans
 from instruments.models.config import Shape
 from instruments.models.tokens import encode_prompts, load_tokenizer
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from tokenizers import Tokenizer
 
 CONDITIONS = {"retrieval": ("retrieval", "parametric"), "multi_hop": ("multi_hop", "single_hop")}
 PROMPT = ("pair", "condition")
@@ -105,9 +100,7 @@ class FactPrompts(ModelStep):
         return Result(tables={"tried": pd.DataFrame(rows, columns=[*COLUMNS, "correct", "competent"])})
 
     def finish(self, parts: Sequence[Result], context: Context) -> Result:
-        tried: pd.DataFrame = (
-            super().finish(parts, context).tables["tried"].sort_values(list(PROMPT), ignore_index=True)
-        )
+        tried = super().finish(parts, context).tables["tried"].sort_values(list(PROMPT), ignore_index=True)
         # Candidates are numbered in a seeded order, so the first few are a sample.
         prompts = (tried[tried["competent"]] if self.competent else tried)[list(COLUMNS)]
         prompts = prompts.iloc[: self.pairs and 2 * self.pairs].reset_index(drop=True)

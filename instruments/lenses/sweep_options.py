@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -101,7 +100,7 @@ class SweepOptions(TextStep):
             texts = read_columns(self.documents, "documents", ["text"])["text"]
             if self.has_floors and len(texts) < MIN_CLUSTERS:
                 doubts.append(f"With {len(texts)} documents `onset` is invalid: it needs {MIN_CLUSTERS}.")
-            if repeats := sum(count - 1 for count in Counter(texts).values()):
+            if repeats := len(texts) - len(set(texts)):
                 doubts.append(f"{repeats} of the documents repeat another, but intervals take each as independent.")
         return doubts
 

@@ -35,10 +35,7 @@ class Text:
 
 
 def digest_of(documents: Iterable[Tokens]) -> str:
-    digest = hashlib.sha256()
-    for tokens in documents:
-        digest.update(repr(tokens).encode())
-    return digest.hexdigest()
+    return hashlib.sha256("".join(map(repr, documents)).encode()).hexdigest()
 
 
 def named(table: Table, option: str) -> str:
