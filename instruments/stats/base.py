@@ -11,19 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from instruments import (
-    Challenge,
-    Context,
-    Data,
-    InputError,
-    Instrument,
-    Metric,
-    MetricSpec,
-    Result,
-    Role,
-    Table,
-    TableSpec,
-)
+from instruments import Challenge, Context, Data, InputError, Instrument, Role, Table
+from instruments.outputs import Metric, MetricSpec, Result, TableSpec
 from instruments.stats.options import Unusable, Where, require_columns
 from instruments.stats.resampling import (
     DEFAULT_RESAMPLES,
