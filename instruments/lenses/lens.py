@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import model_validator
+from tokenizers import Tokenizer
 
 from instruments import Challenge, Context, Files, InputError, Role, Traits
 from instruments.lenses.draws import derangement
@@ -18,8 +19,6 @@ from instruments.models.config import read_shape
 from instruments.models.tokens import Tokens
 
 if TYPE_CHECKING:
-    from tokenizers import Tokenizer
-
     from instruments.lenses.sweep_options import RulerMaker
     from instruments.models.network import Network
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
+from tokenizers import Tokenizer
+
 from instruments import Context, Role, Table
 from instruments.lenses import draws
 from instruments.lenses.sweep import Sweep
@@ -13,8 +15,6 @@ from instruments.lenses.texts import Text
 from instruments.models.tokens import Tokens
 
 if TYPE_CHECKING:
-    from tokenizers import Tokenizer
-
     from instruments.lenses.sweep_options import RulerMaker
     from instruments.models.network import Network
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
+from tokenizers import Tokenizer
 
 from instruments import Context, Instrument, Model, Result, Role, Table
 from instruments.errors import InputError, suggest
@@ -18,7 +19,6 @@ from instruments.models.tokens import tokenizer_for_checks
 
 if TYPE_CHECKING:
     import pandas as pd
-    from tokenizers import Tokenizer
 
     from instruments.models.network import Network
 

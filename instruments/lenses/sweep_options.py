@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Literal
 
+from tokenizers import Tokenizer
+
 from instruments import Context, MetricSpec, Outputs, Role, Table, TableSpec
 from instruments.lenses.draws import PartnerGroup, partner_groups
 from instruments.lenses.steps import POSITION, Seed, TextStep, is_ready
@@ -17,8 +19,6 @@ from instruments.models.tokens import Tokens, load_tokenizer
 from instruments.stats.resampling import MIN_CLUSTERS
 
 if TYPE_CHECKING:
-    from tokenizers import Tokenizer
-
     from instruments.lenses.calibration import Calibration
     from instruments.lenses.rulers import Ruler
     from instruments.models.network import Network, Trace

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from tokenizers import Tokenizer
+
 from instruments import InputError, Table
 from instruments.data.identity import hash_text
 from instruments.models.tokens import Tokens, encode, encode_prompts
 
 if TYPE_CHECKING:
     import pandas as pd
-    from tokenizers import Tokenizer
 
 
 @dataclass(frozen=True)

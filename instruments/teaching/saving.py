@@ -3,17 +3,16 @@
 import json
 from pathlib import Path
 
+from safetensors.numpy import save_file
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+
 from instruments import InputError
 from instruments.teaching.language import START, UNKNOWN, WORDS
+from instruments.teaching.weights import BLOCKS, CONTEXT, HIDDEN, WIDTH, weights
 
 
 def save_teaching_model(folder: str | Path) -> Path:
     """`folder` must be new or empty. It can then be named wherever a model is."""
-    from safetensors.numpy import save_file
-    from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
-
-    from instruments.teaching.weights import BLOCKS, CONTEXT, HIDDEN, WIDTH, weights
-
     target = Path(folder).expanduser()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{target} already holds something.", "Name a new or empty folder.")
