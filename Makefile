@@ -20,7 +20,7 @@ lint: .venv/.dev node_modules/.package-lock.json
 	node_modules/.bin/tsc
 
 docs: .venv/.lab
-	$(BIN)/python -m lab.cli.manual > docs/cli.md
+	$(BIN)/python docs/cli.py > docs/cli.md
 	$(BIN)/python runs/page.py > docs/study.md
 
 .venv/.lab: pyproject.toml constraints.txt

@@ -31,7 +31,7 @@ class Intact:
 
 def intact_trace(network: Network, texts: Sequence[Text]) -> Trace:
     documents = tuple(text.tokens for text in texts)
-    return network.passes.get(documents, lambda: network.trace(documents))
+    return network.passes.fetch(documents, lambda: network.trace(documents))
 
 
 def intact_at(network: Network, trace: Trace, texts: Sequence[Text], floors: Tensor | None = None) -> Intact:
@@ -44,7 +44,7 @@ def shared_intact(network: Network, texts: Sequence[Text], floors: Tensor | None
     """`name` tells these `floors` from others. Batches are remembered whole, so the cache changes no digit."""
     trace = intact_trace(network, texts)
     key = tuple((text.tokens, text.scored) for text in texts), floors is None, name
-    prediction = network.passes.get(key, lambda: intact_at(network, trace, texts, floors).prediction)
+    prediction = network.passes.fetch(key, lambda: intact_at(network, trace, texts, floors).prediction)
     return Intact(network, trace, _scored(network, texts), prediction)
 
 

@@ -123,7 +123,7 @@ class SweepOptions(TextStep):
 
         key = shard.calibration, self.batch_tokens
         # The means are the same either way, so a calibration with floors also serves a step that needs none.
-        return network.calibrations.get((key, floors or (key, True) in network.calibrations), learn)
+        return network.calibrations.fetch((key, floors or (key, True) in network.calibrations), learn)
 
     def _shards(self, tokenizer: Tokenizer) -> list[SweepShard]:
         texts, calibration = self.texts(tokenizer), self.documents_of(self.calibration, "calibration", tokenizer)

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from instruments.errors import InputError
 from instruments.handles import Files, Model
 from instruments.lenses.texts import Text, refuse_overlap
@@ -154,8 +156,6 @@ def _same_name(made_for: str, model: Model) -> bool:
 
 def _unembed_hash(model: Model) -> str | None:
     """As the package makes it: from the head as numpy prints it by default, which shows only the corners."""
-    import numpy as np
-
     if (corners := head_corners(model)) is None:
         return None
     with np.printoptions(threshold=1, edgeitems=3, linewidth=75, suppress=False, sign="-", floatmode="maxprec"):

@@ -1,32 +1,19 @@
 """A cache bounded in bytes, which forgets what was used least recently."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
+
+Value = TypeVar("Value")
 
 
-class HasNbytes(Protocol):
-    @property
-    def nbytes(self) -> int: ...
-
-
-Value = TypeVar("Value", bound=HasNbytes)
-
-
-class LruCache:
+class LruCache(LRUCache[Hashable, Any]):
     def __init__(self, most_bytes: int) -> None:
-        self.most_bytes = most_bytes
-        self._values: dict[Hashable, Any] = {}
+        super().__init__(most_bytes, lambda value: value.nbytes)
 
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self._values
-
-    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        value: Value = self._values.pop(key) if key in self._values else make()
-        if value.nbytes <= self.most_bytes:
-            self._values[key] = value
-        while sum(kept.nbytes for kept in self._values.values()) > self.most_bytes:
-            del self._values[next(iter(self._values))]
+    def fetch(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        value: Value = self[key] if key in self else make()
+        if self.getsizeof(value) <= self.maxsize:
+            self[key] = value
         return value
-
-    def clear(self) -> None:
-        self._values.clear()

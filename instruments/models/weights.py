@@ -1,18 +1,14 @@
 """Identifies a model's weights without torch."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from functools import lru_cache
-from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
 
 from instruments import Model
 from instruments.models.locate import weight_files
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
 
 # Where a checkpoint keeps its head; after those, the embeddings that a tied head shares.
 HEAD_NAMES = ("lm_head.weight", "embed_out.weight", "wte.weight", "embed_tokens.weight")
@@ -31,8 +27,6 @@ def weights_digest(model: Model) -> str:
 
 def head_corners(model: Model) -> NDArray[np.float32] | None:
     """The first and last four rows of the unembedding, if it has a usual name. safetensors' numpy reader lacks BF16."""
-    import numpy as np
-
     found = []
     for name in weight_files(model.path, model.name):
         with (model.path / name).open("rb") as file:

@@ -121,12 +121,8 @@ def _in_a_run(changes: Changes, event: events.RunEvent, seq: int) -> None:
             changes.put_cell(cell.replace(steps={**cell.steps, event.step: event.output}, shards={}))
         case events.CellFinished():
             assert event.verdict
-            close(
-                changes,
-                changes.cell(event.path).replace(crash=event.crash, surprises=event.surprises),
-                event.verdict,
-                seq,
-            )
+            cell = changes.cell(event.path).replace(crash=event.crash, surprises=event.surprises)
+            close(changes, cell, event.verdict, seq)
             if event.surprises:
                 halts = (*changes.progress(event.protocol).halts, Halt(entry=seq, cell=event.path))
                 changes.update(event.protocol, halted=True, halts=halts)

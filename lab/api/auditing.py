@@ -14,6 +14,8 @@ from lab.advisor.state import State
 from lab.api.base import PathLike, known, valid_reason
 from lab.api.queries import Queries
 from lab.execution.updates import Watcher
+from lab.export import documents, forms
+from lab.export.supplement import supplement
 from lab.queries.log import LogEntry, log_entry
 from lab.schema.errors import BadInput
 from lab.schema.events import Witnessed
@@ -187,9 +189,6 @@ class Auditing(Queries):
     @public
     def export(self, protocol: str | None = None, format: str = "supplement") -> str:
         """The `supplement` or its `latex`, of the lab or a protocol; or a protocol's `osf` or `aspredicted` form."""
-        from lab.export import documents, forms
-        from lab.export.supplement import supplement
-
         if format not in EXPORTS:
             raise BadInput(f"There is no export called `{format}`.", suggest(format, EXPORTS))
         form, ledger = {"osf": forms.osf, "aspredicted": forms.aspredicted}.get(format), self.journal.ledger

@@ -12,15 +12,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO, TypeVar
+from typing import Annotated, Any, TextIO, TypeVar
 
 import typer
 
+import lab as package  # Its `Lab` is loaded at first use.
 from lab.render.page import Page
 from lab.schema.errors import BadInput, EnvironmentFailed, LabError, Refused
-
-if TYPE_CHECKING:
-    from lab import Lab
 
 V = TypeVar("V")
 
@@ -43,15 +41,11 @@ class Shell:
     as_json: bool = False
 
     @cached_property
-    def lab(self) -> Lab:
-        from lab import Lab
+    def lab(self) -> package.Lab:
+        return package.Lab(self.folder)
 
-        return Lab(self.folder)
-
-    def lab_or_bundle(self, bundle: Path | None, **evidence: Any) -> AbstractContextManager[Lab]:
-        from lab import Lab
-
-        return Lab.from_bundle(bundle, **evidence) if bundle else self.lab
+    def lab_or_bundle(self, bundle: Path | None, **evidence: Any) -> AbstractContextManager[package.Lab]:
+        return package.Lab.from_bundle(bundle, **evidence) if bundle else self.lab
 
     def show(self, view: V, draw: Callable[[Page, V], None]) -> None:
         if self.as_json:

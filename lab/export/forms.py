@@ -90,21 +90,18 @@ class Answers:
 
     def provenance(self) -> list[Block]:
         attempts = self.state.progress(self.plan.id).attempts
-        return [
-            Items(
-                [
-                    f"Protocol hash: {self.state.registration(self.plan.id).hash}",
-                    f"Registered on {when(self.registered)}, as entry {self.registered.seq}: {self.registered.hash}",
-                    "A witness saw the registration before any run."
-                    if is_witnessed(self.state, self.plan.id)
-                    else "No witness saw the registration before a run.",
-                    f"This form was made after the protocol first ran (entry {attempts[0].entry}). It repeats the "
-                    "earlier registration, and is no new one."
-                    if attempts
-                    else "The protocol had not run when this form was made.",
-                ]
-            )
+        facts = [
+            f"Protocol hash: {self.state.registration(self.plan.id).hash}",
+            f"Registered on {when(self.registered)}, as entry {self.registered.seq}: {self.registered.hash}",
+            "A witness saw the registration before any run."
+            if is_witnessed(self.state, self.plan.id)
+            else "No witness saw the registration before a run.",
+            f"This form was made after the protocol first ran (entry {attempts[0].entry}). It repeats the "
+            "earlier registration, and is no new one."
+            if attempts
+            else "The protocol had not run when this form was made.",
         ]
+        return [Items(facts)]
 
     def hypothesis(self) -> list[Block]:
         return [self.plan.hypothesis or FOR_THE_AUTHORS]
@@ -129,10 +126,8 @@ class Answers:
         return ["Registration prior to creation of data. The protocol has no input rows."]
 
     def reuse(self) -> list[Block]:
-        found: Block = (
-            Items(lines) if (lines := self._reused()) else "No earlier run had seen what a gate is judged on."
-        )
-        return [found, "The ledger knows only of runs that were made through this lab."]
+        found = _listed(self._reused(), "No earlier run had seen what a gate is judged on.")
+        return [*found, "The ledger knows only of runs that were made through this lab."]
 
     def _reused(self) -> list[str]:
         gated = (cell for cell in self.state.cells(self.plan.id) if self.plan.phase[cell.phase].gate)

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from lab.schema.plan import CodePin, DataPin, ModelPin, Plan
+from lab.schema.plan import CodePin, DataPin, ModelPin, Plan, ResultPin
 from lab.schema.value import Value
 
 MAX_FILE_BYTES = 1 << 20
@@ -70,19 +70,11 @@ def _facts(plan: Plan) -> Iterator[Fact]:
             case ModelPin():
                 yield f"inputs.{name}", "model", f"{pin.name} ({pin.sha256[:12]})"
             case DataPin():
-                use = "training rows" if pin.training else "rows"
-                yield (
-                    f"inputs.{name}",
-                    "rows",
-                    f"{pin.name}, {pin.rows.count} {use} from {pin.first_row} ({pin.rows.sha256[:12]})",
-                )
-            case CodePin():
-                yield from (
-                    (f"inputs.{name}/{f}" if pin.folder else f"inputs.{name}", "method", h[:12])
-                    for f, h in pin.files.items()
-                )
-            case _:
+                rows = f"{pin.rows.count} {'training ' * pin.training}rows from {pin.first_row}"
+                yield f"inputs.{name}", "rows", f"{pin.name}, {rows} ({pin.rows.sha256[:12]})"
+            case ResultPin():
                 yield f"inputs.{name}", "rows", f"{pin.protocol}/{pin.phase}/{pin.step}.{pin.table}"
+    yield from ((f"inputs.{file}", "method", sha256[:12]) for file, sha256 in _code_files(plan).items())
     for phase in plan.phases:
         yield f"{phase.name}.cells", "structure", [*phase.cell]
         for name in ("needs", "needs_any", "on_failure_of", "planned"):
@@ -92,11 +84,8 @@ def _facts(plan: Plan) -> Iterator[Fact]:
         groups = {"checks": gate.checks, "guards": gate.guards} if gate else {}
         for group, checks in (groups | {"surprises": phase.surprises}).items():
             for metric in dict.fromkeys(check.metric for check in checks):
-                yield (
-                    f"{phase.name}.{group}: {metric}",
-                    "bar",
-                    ", ".join(c.wording for c in checks if c.metric == metric),
-                )
+                bars = ", ".join(check.wording for check in checks if check.metric == metric)
+                yield f"{phase.name}.{group}: {metric}", "bar", bars
         values: dict[tuple[str, str], list[Any]] = {}
         for step in (step for cell in phase.cells for step in cell.steps):
             for option, value in {"use": step.use, **step.options}.items():

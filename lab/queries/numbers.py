@@ -1,14 +1,13 @@
 """Numbers for people."""
 
+from operator import gt, lt
+
 
 def number(value: float, apart_from: float | None = None) -> str:
     """To four digits, or as many more as it takes not to look equal to `apart_from`."""
     for digits in range(4, 18):
         text = f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
-        if apart_from is None or (float(text) > apart_from, float(text) < apart_from) == (
-            value > apart_from,
-            value < apart_from,
-        ):
+        if apart_from is None or all(side(float(text), apart_from) == side(value, apart_from) for side in (gt, lt)):
             break
     return text
 

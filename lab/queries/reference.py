@@ -8,8 +8,8 @@ from lab.registration import catalogue
 from lab.registration.compiler import roles_of
 from lab.schema.claim import Claim
 from lab.schema.draft import Draft
-from lab.schema.errors import BadInput
 from lab.schema.value import Value
+from lab.store.errors import public
 
 
 class InstrumentView(Value):
@@ -41,11 +41,9 @@ def _summary(kind: type) -> str:
     return " ".join(inspect.cleandoc(kind.__doc__ or "").partition("\n\n")[0].split())
 
 
+@public
 def instrument(name: str) -> InstrumentView:
-    try:
-        kind = catalogue.find(name)
-    except InputError as error:
-        raise BadInput(error.message, error.fix) from None
+    kind = catalogue.find(name)
     yields = _default_outputs(kind)
     return InstrumentView(
         name=name,

@@ -89,18 +89,16 @@ class DryRun:
         run = CellRun(phase=phase.name, cell=cell.name, state="ran")
         for step in cell.steps:
             if obstacle := self._obstacle(at := (phase.name, cell.name, step.name)):
-                run = run.replace(
-                    state="skipped", why_skipped=run.why_skipped or f"At `{step.name}`: " + obstacle + "."
-                )
+                why = run.why_skipped or f"At `{step.name}`: " + obstacle + "."
+                run = run.replace(state="skipped", why_skipped=why)
                 continue
             self.timings.setdefault((phase.name, cell.name), [])
             self.workers.log.write_bytes(b"")
             try:
                 self._outputs[at] = self._step(phase, cell, step, progress)
             except OutOfTime:
-                return run.replace(
-                    state="skipped", why_skipped=f"The rehearsal's {self.workers.minutes:g} `minutes` ran out."
-                )
+                why = f"The rehearsal's {self.workers.minutes:g} `minutes` ran out."
+                return run.replace(state="skipped", why_skipped=why)
             except InstrumentError as error:
                 seed, log = self._fresh(self.plan.seed_of(cell)), _end_of(self.workers.log)
                 crash = Crashed(step=step.name, message=error.message, fix=error.fix, log=log, seed=seed)

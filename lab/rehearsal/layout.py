@@ -64,9 +64,8 @@ class Planner:
         """The variables of the cells that are stacked into the tables."""
         read = (references.parse(ref, self.plan.separators) for ref in declared)
         phases = [reference.phase for reference in read if isinstance(reference, StepReference) and reference.phase]
-        stacks = [[one.variables for one in self.plan.phase[phase].matching(cell.variables)] for phase in phases] or [
-            [{}]
-        ]
+        matching = (self.plan.phase[phase].matching(cell.variables) for phase in phases)
+        stacks = [[one.variables for one in cells] for cells in matching] or [[{}]]
         if any(stack != stacks[0] for stack in stacks):
             message = "its statistics read phases with different `for_each`, and one simulation has one set of rows."
             raise self._error((), message, "Rehearse this gate on stand-in rows.")

@@ -122,11 +122,8 @@ def _sharing(
 
 
 def _owner(reserved: EvaluationRows) -> str:
-    return (
-        "the draft"
-        if reserved.entry is None
-        else f"{reserved.protocol}, which is registered and has yet to run on them"
-    )
+    registered = f"{reserved.protocol}, which is registered and has yet to run on them"
+    return "the draft" if reserved.entry is None else registered
 
 
 def _refusal(name: str, reserved: EvaluationRows, count: int) -> Refused:

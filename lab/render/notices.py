@@ -68,10 +68,8 @@ def shown(page: Page, view: Shown) -> None:
         page.heading(f"Attempt {place}: {attempt.outcome}, started {attempt.time[:19]}Z (entry {attempt.entry})")
         hardware = ", ".join((f"{machine['cores']} cores of {machine['processor']}", *machine["gpus"]))
         page.say(f"{attempt.cause} {machine['python']} on {machine['system']}; {hardware}.".strip(), 2, hang=0)
-        page.say(
-            f"{count(len(machine['packages']), 'package')}, which --json lists with the instruments' source hashes.",
-            2,
-        )
+        packages = count(len(machine["packages"]), "package")
+        page.say(f"{packages}, which --json lists with the instruments' source hashes.", 2)
 
 
 def _reading_order(key: str) -> tuple[int, str]:
@@ -80,9 +78,7 @@ def _reading_order(key: str) -> tuple[int, str]:
 
 
 def _tree(page: Page, value: dict[str, Any], indent: int) -> None:
-    from lab.schema.plan import Step
-
-    derived = ("roles", "same_as") if value.keys() == Step.model_fields.keys() else ()
+    derived = ("roles", "same_as") if value.keys() >= {"use", "options", "roles", "same_as"} else ()
     for key in sorted(value, key=_reading_order):
         item = value[key]
         if item is None or item in ([], {}, "") or key in derived:

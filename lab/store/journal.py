@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 from instruments import traits
 from lab.advisor import RULES_VERSION
+from lab.advisor.decide import decide
+from lab.advisor.evolve import evolve
 from lab.advisor.state import Changes, State
 from lab.schema import events
 from lab.schema.errors import EnvironmentFailed, Refused
@@ -64,8 +66,6 @@ class AdvisorProjection:
     version = _advisor_source_hash()  # So that an index made by other code rebuilds itself.
 
     def fold(self, records: Records, entries: Iterable[Entry]) -> Mapping[str, str]:
-        from lab.advisor.evolve import evolve
-
         state, changed = State(records.get), {}
         for entry in entries:
             event = event_of(entry)
@@ -103,8 +103,6 @@ class Journal:
 
     def dry_run(self, propose: Callable[[State], events.Event], then: Callable[[State], T]) -> T:
         """Raises the refusal that a proposal would meet, or looks at the state after it. Records nothing."""
-        from lab.advisor.decide import decide
-        from lab.advisor.evolve import evolve
 
         def ahead(state: State) -> T:
             assert self.head
@@ -123,7 +121,6 @@ class Journal:
         self, propose: events.Event | Callable[[State], events.Event], once_accepted: Callable[[], None] = lambda: None
     ) -> Entry:
         """Appends the event, or else its refusal, which is then raised."""
-        from lab.advisor.decide import decide
 
         def act(writer: Writer) -> Entry:
             state = self._state_of(writer)
@@ -147,8 +144,6 @@ class Journal:
         return self.ledger.write(AdvisorProjection(), act)
 
     def _append(self, writer: Writer, state: State, event: events.Event) -> Entry:
-        from lab.advisor.evolve import evolve
-
         changes = evolve(state, event, writer.head.seq + 1, RULES_VERSION)
         self.head = None  # So that the cached records are dropped if the append is cut off.
         entry = writer.append(event.kind, body_of(event, changes), self.actor, as_texts(changes.records))

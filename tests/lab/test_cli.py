@@ -1,13 +1,13 @@
 """The command line: JSON, exit statuses, finding the lab, and what reaches a terminal."""
 
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from lab.cli.manual import manual
 from lab.queries.numbers import number
 from tests.lab.bench import SCORE, after, command, gated
 
@@ -142,7 +142,8 @@ def test_looking_and_verifying_import_nothing_heavy(bench):
 
 
 def test_the_command_reference_is_current():
-    assert (Path(__file__).parents[2] / "docs" / "cli.md").read_text() == manual(), "run `make docs`"
+    docs = Path(__file__).parents[2] / "docs"
+    assert (docs / "cli.md").read_text() == runpy.run_path(str(docs / "cli.py"))["manual"](), "run `make docs`"
 
 
 def test_an_instrument_lists_what_it_yields(lab):

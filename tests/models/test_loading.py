@@ -83,7 +83,7 @@ def test_a_model_stays_loaded_until_another_is_needed(folder, tmp_path):
 def test_the_cache_of_passes_is_bounded():
     cache = LruCache(100)
     for key, size in (("a", 10), ("b", 10), ("a", 10), ("c", 10), ("huge", 99)):
-        cache.get(key, lambda size=size: torch.zeros(size))
+        cache.fetch(key, lambda size=size: torch.zeros(size))
     assert [key for key in ("a", "b", "c", "huge") if key in cache] == ["a", "c"]
 
 

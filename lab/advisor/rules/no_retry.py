@@ -46,11 +46,8 @@ def unfinished(state: State, protocol: str) -> None:
         cells = state.cells(protocol)
         failure = next((cell for cell in cells if cell.failure), None)
         stage = stages.protocol_stage(state, protocol)
-        fix = (
-            way_forward(state, failure)
-            if failure
-            else advise("{status} shows its results and what is next.", id=protocol)
-        )
+        results = advise("{status} shows its results and what is next.", id=protocol)
+        fix = way_forward(state, failure) if failure else results
         message, last = f"{protocol} is finished ({stage}), and does not run again.", max(c.ended or 0 for c in cells)
         raise Refused("cancel" if stage == "cancelled" else RULE, message, fix, last)
 

@@ -35,7 +35,7 @@ def render(folder: Path, data: Any, *, served: bool = False, **context: Any) -> 
         lstrip_blocks=True,
         finalize=lambda value: harmless(value) if type(value) is str else value,
     )
-    templates.globals.update(context)
+    templates.globals.update(context, served=served)
     return templates.get_template("page.html").render(
         policy=policy,
         style=Markup("\n".join(map(_read, _files(folder, "*.css")))),
