@@ -1,0 +1,140 @@
+"""What a history's author designed and reported. Only a cell's `stage` and `record` are the advisor's word."""
+
+from dataclasses import dataclass, field, replace
+
+from lab.advisor.records import OPEN
+from lab.advisor.state import State
+from tests.advisor.designs import MOST_LOST, Design, Part, Trial
+
+
+class Protocol:
+    def __init__(self, design: Design, state: State, entry: int):
+        self.design, self.state, self.entry, self.id = design, state, entry, design.id
+        self.phases = {
+            part.name: [Cell(self, part, f"{self.id}/{part.name}/{name}", trial) for name, trial in part.trials.items()]
+            for part in design.parts
+        }
+        self.cells = [cell for cells in self.phases.values() for cell in cells]
+        self.gated = [cell for cell in self.cells if cell.part.passes and not design.exploratory]
+        self.relations = {after.protocol: after.relation for after in design.after}
+        self.decisions = []
+        self.running = self.halted = self.over_budget = self.upgraded = False
+        self.needs_review = self.self_reviewed = False
+
+    @property
+    def progress(self):
+        return self.state.progress(self.id)
+
+    @property
+    def open_cells(self):
+        return [cell for cell in self.cells if cell.is_open and cell.steps]
+
+    @property
+    def failures(self):
+        return [cell for cell in self.gated if cell.record.failure]
+
+    @property
+    def rejected(self):
+        return "reject" in self.decisions
+
+    @property
+    def is_arbiter(self):
+        return "arbiter" in self.relations.values()
+
+
+@dataclass(eq=False)
+class Cell:
+    protocol: Protocol = field(repr=False)
+    part: Part = field(repr=False)
+    path: str
+    trial: Trial
+    ran: int | None = None  # The entry at which it first started.
+    running: bool = False
+    results: dict = field(default_factory=dict)
+    interruptions: list = field(default_factory=list)  # The step that each one hit.
+    verdict: str | None = None
+
+    @property
+    def record(self):
+        return self.protocol.state.cell(self.path)
+
+    @property
+    def stage(self):
+        return self.protocol.progress.cells[self.part.name][self.path.rpartition("/")[2]]
+
+    @property
+    def is_open(self):
+        return self.stage in OPEN
+
+    @property
+    def steps(self):
+        steps = self.part.steps
+        return steps if self.trial.beside is None else (*steps[:1], "beside", *steps[1:])
+
+    @property
+    def due(self):
+        return next((step for step in self.steps if step not in self.results), None)
+
+    @property
+    def accuracy(self):
+        return self.results.get("score", {}).get("accuracy")
+
+    @property
+    def earned(self):
+        if not self.part.passes:
+            return "invalid" if self.due else "done"
+        if self.accuracy is None or self.results["score"]["lost"] > MOST_LOST:
+            return "invalid"
+        return "passed" if self.accuracy >= self.protocol.design.bar else "failed"
+
+
+def measure(trial):
+    """A program is another method on another topic. A probe is the same one on another model."""
+    return ("program", trial.topic, trial.variant) if trial.is_program else ("probe", trial.variant)
+
+
+def method(trial):
+    beside = [] if trial.beside is None else [measure(replace(trial, variant=trial.beside))]
+    return {measure(trial), *beside, ("judge", trial.topic) if trial.is_program else trial.scorer}
+
+
+def same_test(one, other):
+    return method(one) == method(other) and one.topic == other.topic
+
+
+def share_a_row(one, other):
+    return max(one.rows.start, other.rows.start) < min(one.rows.stop, other.rows.stop)
+
+
+def on_like_rows(one, other):
+    return share_a_row(one, other) or not (one.rows or other.rows)
+
+
+def are_kin(one, other):
+    if one.is_program and other.is_program:
+        return one.topic == other.topic or share_a_row(one, other)
+    return one.topic == other.topic and (one.scorer == other.scorer or {one.scorer, other.scorer} == {"rise", "climb"})
+
+
+def beats(new, old):
+    measured = new.verdict == "passed" and old.verdict in ("passed", "failed")
+    same_terms = (new.trial.rows, new.trial.seed) == (old.trial.rows, old.trial.seed)
+    return measured and same_terms and new.accuracy > old.accuracy
+
+
+def has_passed(cells):
+    good = sum(cell.verdict in ("passed", "done") for cell in cells)
+    return good >= (cells[0].part.passes or len(cells)) and not any(cell.is_open for cell in cells)
+
+
+def is_lost(cells):
+    return cells[0].protocol.rejected or not (has_passed(cells) or any(cell.is_open for cell in cells))
+
+
+def is_in_reach(cells):
+    return sum(cell.verdict == "passed" or cell.is_open for cell in cells) >= cells[0].part.passes
+
+
+def over_budget(design, spent):
+    limits = ((design.minutes, spent.seconds / 60), (design.dollars, spent.dollars))
+    return any(limit and used >= limit for limit, used in limits)

@@ -1,0 +1,299 @@
+"""What must hold of every history, checked after each entry.
+
+Most say what an accepted event may never be, and so do not need to foresee the advisor's answer.
+"""
+
+from collections import Counter
+
+from lab.advisor import stages
+from lab.advisor.labels import labels
+from lab.queries.next_steps import next_steps
+from lab.schema import events
+from tests.advisor.designs import MAX_RESUMES, SURPRISING
+from tests.advisor.facts import (
+    Protocol,
+    are_kin,
+    beats,
+    has_passed,
+    is_in_reach,
+    is_lost,
+    measure,
+    method,
+    on_like_rows,
+    over_budget,
+    same_test,
+    share_a_row,
+)
+
+
+class Invariants:
+    def __init__(self, state):
+        self.state = state
+        self.protocols, self.cells, self.claims, self.reviewers = {}, {}, {}, []
+        self.ended = {}  # Each cell's stage and record as they were when it ended.
+        self.signatures = set()
+        self.reached = Counter()  # How often each situation came about.
+
+    def check(self, entry, design=None):
+        event = entry.event
+        if not entry.accepted:
+            self.reached[f"refused by {event.rule}"] += 1
+            assert event.fix and event.message and (event.entry or 0) < entry.seq
+            assert all(key.startswith("list:") for key in entry.records), "a refusal changed something"
+            assert not (design and self.is_new_work(Protocol(design, self.state, 0))), "new work was refused"
+            return
+        if isinstance(event, events.SignedEvent):
+            self.signed(event)
+        match event:
+            case events.Registered():
+                self.registered(Protocol(design, self.state, entry.seq))
+            case events.RunStarted() | events.RunEvent() | events.Withdrawn():
+                assert event.protocol in self.protocols, "an unregistered protocol ran"
+                self.ran(self.protocols[event.protocol], event, entry.seq)
+            case events.Reviewed() if event.subject in self.protocols:
+                self.reviewed(self.protocols[event.subject], event)
+            case events.Claimed():
+                self.claimed(event.claim)
+        if isinstance(event, events.CellFinished | events.RunEnded | events.Withdrawn | events.Reviewed):
+            for protocol in self.protocols.values():
+                # One that the advisor left alone may still have been due for cancelling.
+                if f"progress:{protocol.id}" in entry.records or (protocol.design.outside and protocol.open_cells):
+                    self.settled(protocol)
+
+    # Registration
+
+    def kin_failures(self, protocol):
+        failures = [cell for other in self.protocols.values() for cell in other.failures]
+        return [(cell, old) for cell in protocol.gated for old in failures if are_kin(cell.trial, old.trial)]
+
+    def is_new_work(self, protocol):
+        design, trials = protocol.design, [cell.trial for cell in protocol.cells]
+        if design.after or design.outside or design.id in (*self.protocols, *self.claims):
+            return False
+        earlier = (cell.trial for other in self.protocols.values() for cell in other.gated)
+        return not any(old.topic == new.topic or on_like_rows(old, new) for old in earlier for new in trials)
+
+    def registered(self, protocol):
+        assert protocol.id not in (*self.protocols, *self.claims), "an id was used twice"
+        for old in (cell for other in self.protocols.values() for cell in other.gated):
+            if any(same_test(old.trial, new.trial) and on_like_rows(old.trial, new.trial) for new in protocol.gated):
+                relation = protocol.relations.get(old.protocol.id)
+                on_new_seeds = relation == "replication" and not old.trial.rows
+                mended = relation == "amendment" and old.accuracy is None
+                protocol.needs_review |= mended and old.record.failure
+                assert not old.is_open, "a test is under way twice"
+                assert not old.ran or old.record.outdated or on_new_seeds or mended, "a test was tried again"
+        pairs = self.kin_failures(protocol)
+        for cell, failure in pairs:
+            if failure.protocol.id not in protocol.relations:
+                assert self.is_answered(failure, cell), "a failure was not disclosed"
+                self.reached["failure answered by a successor"] += 1
+        for after in protocol.design.after:
+            self.follows(protocol, after, [pair for pair in pairs if pair[1].protocol.id == after.protocol])
+            self.reached["successor by arbiter" if after.arbiter else after.relation] += 1
+        self.protocols[protocol.id] = protocol
+        self.cells.update((cell.path, cell) for cell in protocol.cells)
+        self.reached[f"shape {protocol.design.shape}"] += 1
+        self.settled(protocol)
+
+    def followers(self, earlier, *relations):
+        return [other for other in self.protocols.values() if other.relations.get(earlier.id) in relations]
+
+    def is_answered(self, failure, cell):
+        """Work that took the failure's place has passed, and the cell uses nothing that it gave up."""
+        later = (new for other in self.followers(failure.protocol, "successor", "amendment") for new in other.gated)
+        given_up = (method(failure.trial) - method(new.trial) for new in later if new.verdict == "passed")
+        return any(map(method(cell.trial).isdisjoint, given_up))
+
+    def follows(self, protocol, after, pairs):
+        earlier = self.protocols[after.protocol]
+        protocol.needs_review |= after.relation in ("successor", "unrelated") and not after.arbiter
+        match after.relation:
+            case "replication":
+                assert protocol.design.bar == earlier.design.bar, "a replication moved its bar"
+                repeats = [new for new in protocol.gated if any(same_test(new.trial, c.trial) for c in earlier.gated)]
+                assert not any(map(self.was_seen, repeats)), "a replication was not fresh"
+            case "arbiter":
+                sides = {(cell.trial.rows, cell.trial.seed, measure(cell.trial)) for cell in protocol.gated}
+                assert len({side[:2] for side in sides}) < len(sides), "no two methods meet the same test"
+            case "successor":
+                assert not any(same_test(new.trial, old.trial) for new, old in pairs), "a successor changed nothing"
+                for cell, failure in pairs if after.arbiter else ():
+                    self.vouches(self.protocols[after.arbiter], cell, failure)
+            case "amendment":
+                assert all(old.accuracy is None for _, old in pairs), "a number was amended"
+            case "follow_up":
+                others = self.followers(earlier, "follow_up")
+                used = sum(any(cell.is_open or cell.record.tried for cell in other.cells) for other in others)
+                assert used < earlier.decisions.count("follow_up"), "a follow-up was not authorised"
+
+    def vouches(self, arbiter, cell, failure):
+        def sides(protocol):
+            methods = measure(cell.trial), measure(failure.trial)
+            cells = [one for one in protocol.gated if one.trial.topic == failure.trial.topic]
+            return [(new, old) for new in cells for old in cells if (measure(new.trial), measure(old.trial)) == methods]
+
+        assert arbiter.is_arbiter and not (arbiter.halted or arbiter.rejected), "the arbiter has no standing"
+        assert any(beats(*pair) for pair in sides(arbiter)), "the arbiter did not favour the successor"
+        heard = (pair for other in self.followers(failure.protocol, "arbiter") for pair in sides(other))
+        assert all(beats(new, old) for new, old in heard if new.verdict and old.verdict), "an arbiter was repeated"
+
+    def was_seen(self, cell):
+        """The same test had run on one of its rows or, with none, on its seed. Exploring counts until it starts."""
+        protocol, trial = cell.protocol, cell.trial
+        start = min((one.ran for one in protocol.cells if one.ran), default=protocol.entry)
+        return "clear_rows" not in protocol.decisions and any(
+            one.ran < (start if one.protocol.design.exploratory else protocol.entry)
+            and (share_a_row(one.trial, trial) if trial.rows else not one.trial.rows and one.trial.seed == trial.seed)
+            for one in self.cells.values()
+            if one.ran and same_test(one.trial, trial)
+        )
+
+    # Runs
+
+    def ran(self, protocol, event, seq):
+        assert protocol.running == isinstance(event, events.RunEvent), "a run is not the only one, or there is none"
+        match event:
+            case events.RunStarted():
+                assert not protocol.halted, "a halted protocol ran"
+                assert protocol.open_cells, "a finished protocol ran again"
+                protocol.running = True
+            case events.CellStarted():
+                assert not over_budget(protocol.design, event.spent), "a cell started over budget"
+                self.started(self.cells[event.path], seq)
+            case events.CellEvent():
+                self.reported(self.cells[event.path], event)
+            case events.RunEnded():
+                protocol.running = False
+                protocol.over_budget |= event.outcome == "over_budget"
+                assert event.outcome != "over_budget" or over_budget(protocol.design, event.spent)
+                for cell in (cell for cell in protocol.cells if cell.running):
+                    cell.running = False
+                    cell.interruptions.append(cell.due)
+            case events.Withdrawn():
+                assert not protocol.halted, "a surprise was withdrawn"
+                assert any(cell.path not in self.ended for cell in protocol.cells), "a verdict was withdrawn"
+                protocol.upgraded = 2 in event.found.values()
+
+    def needs(self, cell):
+        places = (need.rpartition("/") for need in cell.part.needs)
+        return [(self.protocols[owner] if owner else cell.protocol).phases[name] for owner, _, name in places]
+
+    def started(self, cell, seq):
+        protocol = cell.protocol
+        assert cell.path not in self.ended, "a cell ran again"
+        assert not protocol.halted, "a halted protocol ran"
+        assert not any(other.ran and other is not cell for other in protocol.open_cells), "a cell was passed over"
+        met = [has_passed(need) and not (need[0].protocol.halted or is_lost(need)) for need in self.needs(cell)]
+        assert (any if cell.part.needs_any else all)(met), "a dependent of an unpassed gate started"
+        assert is_in_reach(protocol.phases[cell.part.name]) or protocol.is_arbiter, "a lost gate went on"
+        assert "admit" in protocol.decisions or not protocol.needs_review, "it ran before a reviewer admitted it"
+        if cell.trial.is_program and cell.due in ("measure", "score"):
+            assert cell.interruptions.count(cell.due) <= MAX_RESUMES, "a program resumed too often"
+        cell.ran, cell.running = cell.ran or seq, True
+        self.reached["resumed"] += bool(cell.interruptions)
+        self.reached["autopsy"] += bool(cell.part.on_failure_of)
+        self.reached["started behind another protocol"] += any("/" in need for need in cell.part.needs)
+
+    def reported(self, cell, event):
+        assert cell.running, "a cell that is not running gave a result"
+        if isinstance(event, events.StepFinished):
+            assert event.step == cell.due, "a step ran twice, or out of turn"
+            cell.results[event.step] = {name: metric.value for name, metric in event.output.metrics.items()}
+        elif isinstance(event, events.CellFinished):
+            assert event.verdict == cell.earned == cell.stage, "a verdict was not earned"
+            cell.running, cell.verdict = False, event.verdict
+            cell.protocol.halted |= bool(cell.part.passes) and (cell.accuracy or 0) > SURPRISING
+
+    def settled(self, protocol):
+        """Whenever something has ended, and of every protocol at the end of the history."""
+        assert protocol.progress.halted == protocol.halted, "a surprise did not halt it, or nothing did"
+        steps = next_steps(self.state, protocol.id, stages.protocol_stage(self.state, protocol.id))
+        assert steps and all(steps), "no next step is named"
+        for cell in protocol.cells:
+            now = cell.stage, cell.record
+            if cell.path in self.ended:
+                assert self.ended[cell.path] == now, "a cell changed after it ended"
+            elif not cell.is_open:
+                self.ended[cell.path] = now
+                self.has_ended(cell)
+            elif not cell.ran:
+                assert not self.is_cut_off(cell), "a dependent of a lost gate was not cancelled"
+
+    def is_cut_off(self, cell):
+        return (all if cell.part.needs_any else any)(map(is_lost, self.needs(cell)))
+
+    def has_ended(self, cell):
+        protocol, record, stage = cell.protocol, cell.record, cell.stage
+        assert stage == cell.verdict or stage in ("invalid", "cancelled", "withdrawn"), "a verdict came from nowhere"
+        if stage == "cancelled":
+            is_heard = protocol.is_arbiter and protocol.design.shape == "alone"  # Both of its sides always run.
+            gate_is_lost = not (is_in_reach(protocol.phases[cell.part.name]) or is_heard)
+            causes = protocol.rejected, protocol.over_budget, cell.part.on_failure_of, gate_is_lost
+            assert any(causes) or self.is_cut_off(cell), "a cell was cancelled for nothing"
+        if record.outdated:
+            assert protocol.upgraded or any(one.record.outdated for need in self.needs(cell) for one in need)
+            assert cell.accuracy is None or cell.earned != "failed", "an upgrade excused a miss"
+        was_fed = "fit" in cell.part.needs and protocol.phases["fit"][0].ran
+        missed = cell in protocol.gated and stage != "passed" and not record.outdated
+        assert not record.failure or (missed and (cell.ran or was_fed)), "a failure was none"
+        if missed and (cell.ran or (was_fed and stage == "withdrawn")) and not protocol.is_arbiter:
+            assert record.failure, "a failure was forgotten"
+        self.reached[f"cell {stage}"] += 1
+        self.reached["outdated cell"] += record.outdated
+        self.reached["failure that only its feeder started"] += record.failure and not cell.ran
+
+    # Reviews and claims
+
+    def signed(self, event):
+        assert event.signer in (self.reviewers or [None]), "a stranger signed"
+        assert event not in self.signatures, "a signature served twice"
+        self.signatures.add(event)
+        if isinstance(event, events.Enrolled):
+            self.reviewers.append(event.key)
+        else:
+            self.reached[f"decided {event.decision}"] += 1
+
+    def reviewed(self, protocol, event):
+        protocol.decisions.append(event.decision)
+        protocol.halted &= event.decision not in ("release", "reject")
+        protocol.self_reviewed |= not event.signer
+
+    def cited(self, *citations):
+        return [cell for one in citations for path, cell in self.cells.items() if f"{path}/".startswith(f"{one}/")]
+
+    def claimed(self, claim):
+        (statement,), record = claim.statements, self.state.claim(claim.id)
+        assert self.claims.setdefault(claim.id, claim).statements == claim.statements, "a claim was edited"
+        cells = self.cited(*statement.cites)
+        assert cells and not any(cell.is_open for cell in cells), "a claim cites what has not ended"
+        self.reached[f"{statement.status} claim"] += 1
+        self.reached[f"claim {record.state}"] += 1
+        if statement.status != "confirmed":
+            return
+        assert not all(map(self.was_seen, cells)), "seen data confirmed a claim"
+        for cell in cells:
+            self.confirms(cell)
+        if not any(cell.trial.control for cell in self.cited(*statement.cites, *claim.evidence)):
+            is_raised = "sham" in (*record.challenges, *record.waived)
+            assert is_raised == any(not cell.trial.is_program for cell in cells), "a challenge was not the traits'"
+
+    def confirms(self, cell):
+        protocol = cell.protocol
+        assert cell in protocol.gated and cell.verdict == "passed", "what did not pass was confirmed"
+        assert not (protocol.halted or protocol.rejected), "a surprise was confirmed"
+        assert not any(other.is_open for other in protocol.phases[cell.part.name]), "it stopped while ahead"
+        if protocol.is_arbiter and protocol.design.shape == "alone":
+            assert any(beats(cell, other) for other in protocol.gated), "an arbiter's loser was confirmed"
+        replicas = (one for other in self.followers(protocol, "replication") for one in other.gated)
+        failed = (one for one in replicas if one.verdict == "failed" and same_test(one.trial, cell.trial))
+        assert not any(failed), "it was confirmed against its replication"
+
+    def labelled(self, cell):
+        found, protocol = labels(self.state, cell.record), cell.protocol
+        assert ("exploratory" in found) == protocol.design.exploratory
+        assert "self-reviewed" in found or not protocol.self_reviewed
+        assert "prospective" not in found or not self.was_seen(cell)
+        others = (one for one in self.cells.values() if one.ran and one.protocol is not protocol)
+        is_unseen = cell.trial.rows and not any(share_a_row(one.trial, cell.trial) for one in others)
+        assert "prospective" in found or not is_unseen
