@@ -26,6 +26,7 @@ from lab.schema.claim import Claim
 from lab.schema.plan import Plan
 from lab.schema.value import digest
 from lab.store.journal import as_stored, body_of, event_of
+from lab.store.row_lists import encode
 
 SCRIPT = """import json
 json.dump({"accuracy": 0.9}, open("metrics.json", "w"))
@@ -100,10 +101,11 @@ class Grower:
     def _plan(self, name: str, like: str, is_exploratory: bool) -> Plan:
         fields = self.state.plan(like).as_json() | {"id": name}
         owner = "shared" if is_exploratory else name
-        hashes = sorted(hashlib.sha256(f"{owner} {row}".encode()).hexdigest() for row in range(self.rows))
+        _, rows = encode([hashlib.sha256(f"{owner} {row}".encode()).hexdigest() for row in range(self.rows)])
         fields["inputs"]["script"]["files"]["score.py"] = self._store(f"{SCRIPT}# {name}\n")
         fields["inputs"]["points"]["files"]["points.csv"] = self._store(f"id\n{owner}\n")
-        fields["inputs"]["points"]["rows"]["sha256"] = self._store("\n".join(hashes) + "\n")
+        for content in rows.values():  # The last lists any others.
+            fields["inputs"]["points"]["rows"]["sha256"] = self._store(content)
         return Plan.model_validate(fields | ({"kind": "exploratory"} if is_exploratory else {}))
 
     def _registered(self, plan: Plan) -> events.Registered:
@@ -117,11 +119,12 @@ class Grower:
             log=self._store(f"the log of {text}"),
         )
 
-    def _store(self, text: str) -> str:
+    def _store(self, content: str | bytes) -> str:
         """Without the syncing of `put_bytes`."""
-        path = self.lab.blobs.path(sha256 := hashlib.sha256(text.encode()).hexdigest())
+        data = content.encode() if isinstance(content, str) else content
+        path = self.lab.blobs.path(sha256 := hashlib.sha256(data).hexdigest())
         path.parent.mkdir(exist_ok=True)
-        path.write_text(text)
+        path.write_bytes(data)
         return sha256
 
 

@@ -4,12 +4,12 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ledger.errors import LedgerError, Tampered, on_disk
-from ledger.files import draft, publish
+from ledger.files import draft, place, sync
 
 DIGEST = re.compile("[0-9a-f]{64}")
 CHUNK_BYTES = 1 << 20
@@ -30,12 +30,18 @@ class Blobs:
         return self.folder / digest[:2] / digest
 
     def put_bytes(self, data: bytes) -> str:
-        with on_disk(f"write to {self.folder}"):
-            return self._put(io.BytesIO(data))
+        return self.put_all([data])[0]
 
     def put_file(self, path: str | os.PathLike[str]) -> str:
-        with on_disk(f"copy {path} to {self.folder}"), Path(path).open("rb") as source:
-            return self._put(source)
+        return self.put_all([Path(path)])[0]
+
+    def put_all(self, contents: Iterable[bytes | Path]) -> list[str]:
+        """Returns once all are on disk. What is stored already is not written again, and each folder is synced once."""
+        with on_disk(f"write to {self.folder}"):
+            digests = list(map(self._put, contents))
+            for folder in {self.path(digest).parent for digest in digests}:
+                sync(folder)
+        return digests
 
     def read(self, digest: str) -> bytes:
         with self._open(digest) as file:
@@ -48,14 +54,18 @@ class Blobs:
             self._expect(digest, hashlib.file_digest(file, "sha256").hexdigest())
         return self.path(digest)
 
-    def _put(self, source: io.BufferedIOBase) -> str:
-        # The copy is what gets hashed, so a source that changes meanwhile cannot land under a wrong name.
-        hasher = hashlib.sha256()
-        with draft(self.folder, 0o444) as file:
-            while chunk := source.read(CHUNK_BYTES):
-                hasher.update(chunk)
-                file.write(chunk)
-            publish(file, self.path(hasher.hexdigest()))
+    def _put(self, content: bytes | Path) -> str:
+        with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as source:
+            with suppress(Tampered):  # A damaged one is replaced.
+                return self.check(hashlib.file_digest(source, "sha256").hexdigest()).name
+            source.seek(0)
+            # The copy is hashed again, so a source that changes meanwhile cannot land under a wrong name.
+            hasher = hashlib.sha256()
+            with draft(self.folder, 0o444) as file:
+                while chunk := source.read(CHUNK_BYTES):
+                    hasher.update(chunk)
+                    file.write(chunk)
+                place(file, self.path(hasher.hexdigest()))
         return hasher.hexdigest()
 
     @contextmanager

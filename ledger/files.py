@@ -39,11 +39,16 @@ def draft(folder: Path, mode: int) -> Iterator[BinaryIO]:
         path.unlink(missing_ok=True)
 
 
-def publish(file: BinaryIO, target: Path) -> None:
+def place(file: BinaryIO, target: Path) -> None:
+    """It survives a power cut only once its folder is synced."""
     file.flush()
     os.fsync(file.fileno())
     make_folder(target.parent)
     Path(file.name).replace(target)
+
+
+def publish(file: BinaryIO, target: Path) -> None:
+    place(file, target)
     sync(target.parent)
 
 

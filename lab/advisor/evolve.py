@@ -8,7 +8,6 @@ from lab.advisor.records import (
     CellRecord,
     ClaimRecord,
     Halt,
-    Progress,
     Registration,
     Review,
     Reviewers,
@@ -67,18 +66,22 @@ def _needs_attention(state: State, subject: str) -> bool:
 def admit(state: State, event: events.Registered, seq: int) -> Changes:
     """The state with a protocol in it, for the rules to look at before they accept it."""
     changes, plan = Changes(state), event.plan
-    changes.records[f"plan:{plan.id}"] = Registration(plan=plan, hash=event.hash, entry=seq, overlaps=event.overlaps)
-    cells = {phase.name: dict.fromkeys(phase.cell, "registered") for phase in plan.phases}
-    changes.records[f"progress:{plan.id}"] = Progress.model_validate({"cells": cells})
-    for cell in lineage.cells_of(state, plan):
-        changes.put_cell(cell)
-    for rows, groups in event.overlaps.items():
+    overlaps = {rows: tuple(_spelt_out(state, event, one) for one in groups) for rows, groups in event.overlaps.items()}
+    changes.records[f"plan:{plan.id}"] = Registration(plan=plan, hash=event.hash, entry=seq, overlaps=overlaps)
+    changes.put_new(plan.id, lineage.cells_of(state, plan))
+    for rows, groups in overlaps.items():
         if not state.listed(f"overlaps {rows}"):
             changes.add("row sets", rows)
             for other in dict.fromkeys(other for group in groups for other in group.sets):
                 changes.mark(f"overlaps {rows}", other)
                 changes.mark(f"overlaps {other}", rows)
     return changes
+
+
+def _spelt_out(state: State, event: events.Registered, group: events.Overlap) -> events.Overlap:
+    known = (*state.listed("row sets"), *sorted(event.overlaps)) if group.numbered else ()
+    others = (rows for start, stop in group.numbered for rows in known[start:stop])
+    return events.Overlap(sets=(*group.sets, *others), rows=group.rows)
 
 
 def _registered(changes: Changes, event: events.Registered, rules: int) -> None:

@@ -149,7 +149,7 @@ def cells_of(state: State, plan: Plan) -> list[CellRecord]:
     confirmatory = plan.kind == "confirmatory"
     records = []
     feeds: dict[str, list[str]] = defaultdict(list)
-    for phase, cell in reversed(list(plan.cells())):
+    for number, (phase, cell) in reversed(list(enumerate(plan.cells()))):
         path = f"{plan.id}/{phase.name}/{cell.name}"
         everything = _joined(tracer.step(phase.name, cell, step.name) for step in cell.steps)
         checks = (*phase.gate.checks, *phase.gate.guards) if phase.gate else ()
@@ -159,7 +159,11 @@ def cells_of(state: State, plan: Plan) -> list[CellRecord]:
                 feeds[feeder].append(path)
         profile = _profile(tracer, phase, cell, behind, everything, () if phase.gate else feeds[path])
         binding = confirmatory and bool(phase.gate)
-        records.append(CellRecord(protocol=plan.id, phase=phase.name, name=cell.name, binding=binding, profile=profile))
+        records.append(
+            CellRecord(
+                protocol=plan.id, phase=phase.name, name=cell.name, number=number, binding=binding, profile=profile
+            )
+        )
     return records[::-1]
 
 

@@ -48,10 +48,15 @@ class Halt(Value):
     followed_by: str | None = None
 
 
+class Stages(Value):
+    items: tuple[tuple[str, str, Stage], ...]  # Phase, cell and state.
+
+
 class Progress(Value):
     """All that changes about a protocol, apart from the details of its cells."""
 
-    cells: dict[str, dict[str, Stage]]
+    pages: int  # Of `Stages`, in which `cells` is stored, so that an entry about one cell does not rewrite them all.
+    cells: dict[str, dict[str, Stage]] = Field(default={}, exclude=True)
     attempts: tuple[Attempt, ...] = ()
     spent: Spent = Field(default_factory=Spent)
     awaiting: tuple[str, ...] = ()  # Why a reviewer must admit it before it runs.
@@ -121,6 +126,7 @@ class CellRecord(Value):
     protocol: str
     phase: str
     name: str
+    number: int  # Its place in the plan.
     binding: bool  # Gated, in a confirmatory protocol.
     profile: Profile
     started: int | None = None  # The entry at which it, or a cell that feeds it, started.
@@ -184,4 +190,4 @@ class Names(Value):
     items: tuple[str, ...] = ()
 
 
-Record = Registration | Progress | CellRecord | Sightings | ClaimRecord | Reviewers | Names
+Record = Registration | Progress | Stages | CellRecord | Sightings | ClaimRecord | Reviewers | Names

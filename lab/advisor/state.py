@@ -1,6 +1,6 @@
 """The advisor's state: records by key, loaded as they are needed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from lab.advisor.records import (
@@ -13,14 +13,17 @@ from lab.advisor.records import (
     Reviewers,
     Sightings,
     Stage,
+    Stages,
 )
 from lab.schema.plan import Plan
 
 R = TypeVar("R", bound=Record)
 
+CELLS_A_PAGE = 100
 _TYPES: dict[str, type[Record]] = {
     "plan": Registration,
     "progress": Progress,
+    "stages": Stages,
     "cell": CellRecord,
     "seen": Sightings,
     "claim": ClaimRecord,
@@ -38,8 +41,12 @@ class State:
 
     def record(self, key: str) -> Record | None:
         if key not in self.loaded:
-            text = self.stored(key)
-            self.loaded[key] = None if text is None else _TYPES[key.partition(":")[0]].model_validate_json(text)
+            text, (kind, _, name) = self.stored(key), key.partition(":")
+            found = None if text is None else _TYPES[kind].model_validate_json(text)
+            if isinstance(found, Progress):
+                pages = (self._known(f"stages:{name} {page}", Stages) for page in range(found.pages))
+                found = found.replace(cells=_by_phase(item for page in pages for item in page.items))
+            self.loaded[key] = found
         return self.loaded[key]
 
     def apply(self, changes: Mapping[str, Record]) -> None:
@@ -97,6 +104,13 @@ class State:
         return found.items if found else ()
 
 
+def _by_phase(items: Iterable[tuple[str, str, Stage]]) -> dict[str, dict[str, Stage]]:
+    cells: dict[str, dict[str, Stage]] = {}
+    for phase, name, stage in items:
+        cells.setdefault(phase, {})[name] = stage
+    return cells
+
+
 class Changes(State):
     """A state with edits on top, which leave the state beneath as it is."""
 
@@ -108,6 +122,15 @@ class Changes(State):
 
     def record(self, key: str) -> Record | None:
         return self.records.get(key) or self.base.record(key)
+
+    def put_new(self, protocol: str, cells: Sequence[CellRecord]) -> None:
+        items: list[tuple[str, str, Stage]] = [(cell.phase, cell.name, "registered") for cell in cells]
+        starts = range(0, len(items), CELLS_A_PAGE)
+        self.records[f"progress:{protocol}"] = Progress(pages=len(starts), cells=_by_phase(items))
+        for page, start in enumerate(starts):
+            self.records[f"stages:{protocol} {page}"] = Stages(items=tuple(items[start : start + CELLS_A_PAGE]))
+        for cell in cells:
+            self.put_cell(cell)
 
     def put_cell(self, cell: CellRecord) -> None:
         self.records[f"cell:{cell.path}"] = cell
@@ -121,6 +144,10 @@ class Changes(State):
     def set_stage(self, cell: CellRecord, stage: Stage) -> None:
         cells = self.progress(cell.protocol).cells
         self.update(cell.protocol, cells={**cells, cell.phase: {**cells[cell.phase], cell.name: stage}})
+        page, at = divmod(cell.number, CELLS_A_PAGE)
+        items = list(self._known(key := f"stages:{cell.protocol} {page}", Stages).items)
+        items[at] = cell.phase, cell.name, stage
+        self.records[key] = Stages.model_construct(items=tuple(items))
 
     def add(self, name: str, *items: str) -> None:
         """Appends items that the caller knows to be new."""

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from lab.audit.left_out import PartialBlobs
 from lab.schema import events
-from lab.schema.plan import Snapshot
-from ledger import Tampered
+from lab.schema.plan import CodePin, DataPin, Plan, Snapshot
+from lab.store.row_lists import RowLists
+from lab.store.snapshots import is_plain_path, stored_files
+from ledger import Blobs, Tampered
 
 Role = Literal["data", "code", "table", "shard", "output", "log", "record"]  # Verifying needs every `record`.
 
@@ -17,20 +20,17 @@ class BlobRef(NamedTuple):
     what: str
 
 
-def is_plain_path(name: str) -> bool:
-    """Whether it stays inside any folder that it is joined to."""
-    return "\0" not in name and {"", ".", ".."}.isdisjoint(name.split("/"))
-
-
-def blob_refs(event: events.Event) -> Iterator[BlobRef]:
+def blob_refs(event: events.Event, blobs: Blobs) -> Iterator[BlobRef]:
+    """A stored file that lists others comes before them, and is read only once the caller has had it."""
     match event:
         case events.Registered():
-            yield from (BlobRef(rows, "record", event.protocol, "a list of rows") for rows in event.plan.row_sets())
+            yield from _of_rows(event.plan, event.protocol, blobs)
             for name, pin in event.plan.inputs.items():
                 if pin.kind == "data" or pin.kind == "code":
                     yield from _of_snapshot(pin, pin.kind, f"{event.protocol}/{name}")
+                    yield from _of_listing(pin, f"{event.protocol}/{name}", blobs)
         case events.Refusal() if isinstance(original := event.original(), events.Registered):
-            yield from (BlobRef(rows, "record", "", "a list of rows") for rows in original.plan.row_sets())
+            yield from _of_rows(original.plan, "", blobs)
         case events.RunStarted():
             yield BlobRef(event.environment, "record", event.protocol, f"the environment of {event.protocol}")
         case events.ShardFinished():
@@ -61,4 +61,26 @@ def _of_snapshot(snapshot: Snapshot, role: Role, owner: str) -> Iterator[BlobRef
     for name in (owner, snapshot.name, *snapshot.files):
         if not is_plain_path(name):
             raise Tampered(f"it names the file {name!r}, which would be written outside its folder.")
-    return (BlobRef(sha256, role, owner, f"{name} of {owner}") for name, sha256 in snapshot.files.items())
+    for name, sha256 in snapshot.files.items() if snapshot.folder or not snapshot.listing else ():
+        is_data = snapshot.listing and name == sha256
+        yield BlobRef(sha256, "data" if is_data else role, owner, f"{'a data file' if is_data else name} of {owner}")
+
+
+def _of_listing(pin: CodePin | DataPin, owner: str, blobs: Blobs) -> Iterator[BlobRef]:
+    if not pin.listing:
+        return
+    yield BlobRef(pin.listing, "data", owner, f"the list of files of {owner}")
+    if isinstance(blobs, PartialBlobs) and pin.listing in blobs.left_out:
+        return
+    pieces = [piece for some in stored_files(pin, blobs).values() for piece in some]
+    if pin.kind == "data":
+        what = "a file" if pin.folder else f"a piece of {pin.name}"
+        yield from (BlobRef(piece, "data", owner, f"{what} of {owner}") for piece in pieces)
+    elif set(pieces) != set(pin.files.values()):
+        raise Tampered(f"the list of files of {owner} is not of the files that it pins.")
+
+
+def _of_rows(plan: Plan, owner: str, blobs: Blobs) -> Iterator[BlobRef]:
+    for rows in plan.row_sets():
+        yield BlobRef(rows, "record", owner, "a list of rows")
+        yield from (BlobRef(piece, "record", owner, "a list of rows") for piece in RowLists(blobs).pieces(rows))

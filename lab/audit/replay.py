@@ -1,5 +1,6 @@
 """Asks the advisor again at each entry, and checks every hash that the entry holds."""
 
+from itertools import filterfalse
 from typing import Any
 
 from lab.advisor.decide import decide
@@ -7,11 +8,12 @@ from lab.advisor.evolve import evolve
 from lab.advisor.state import State
 from lab.audit.blob_refs import blob_refs
 from lab.audit.left_out import PartialBlobs
-from lab.registration.overlaps import Overlaps
+from lab.registration.overlaps import overlaps
 from lab.schema import events
 from lab.schema.errors import Refused
 from lab.schema.value import digest
 from lab.store.journal import event_of, own_changes, stored_fields
+from lab.store.row_lists import RowLists
 from lab.store.signatures import authenticate
 from lab.witness.verify import WitnessVerifier
 from ledger import Blobs, Entry, Tampered
@@ -29,7 +31,8 @@ class Replay:
         self._blobs, self._lab_id, self._witnesses = blobs, lab_id, witnesses
         self._hashes: list[str] = []
         self._rules = 1
-        self._holders: dict[bytes, tuple[str, ...]] = {}  # Registered row sets, by the start of a row's hash.
+        self._rows = RowLists(blobs).rows
+        self._first_holder: dict[int, str] = {}  # By row, the first registered set that held it.
 
     def take(self, entry: Entry) -> None:
         try:
@@ -56,7 +59,7 @@ class Replay:
             raise Tampered(f"it is not a well-formed event ({str(error).partition(chr(10))[0]}).") from None
         if not event or not proposal:
             raise Tampered("it names no version of the rules.")
-        for sha256, role, _, what in blob_refs(event):
+        for sha256, role, _, what in blob_refs(event, self._blobs):
             if not DIGEST.fullmatch(sha256):
                 raise Tampered(f"it names {what} by something that is no SHA-256.")
             if sha256 in self.left_out and role == "record":
@@ -90,20 +93,18 @@ class Replay:
             raise Tampered("it misstates which of its rows were registered before.")
 
     def _overlaps(self, event: events.Registered) -> dict[str, tuple[events.Overlap, ...]]:
-        own, found = event.plan.row_sets(), {}
+        own, registered, found = [*event.plan.row_sets()], self.state.listed("row sets"), {}
         for rows in own:
-            listing = self._blobs.read(rows)
-            earlier = self.state.listed(f"overlaps {rows}") or {
-                other for row in listing.split() for other in self._holders.get(row[:16], ())
-            }
-            found[rows] = Overlaps(rows, listing).compare((*own, *earlier), self._blobs.read)
+            # Any set that holds one of its rows overlaps the first that held it.
+            firsts = set(map(self._first_holder.get, self._rows(rows))) - {None}
+            suspects = {other for first in firsts for other in self.state.listed(f"overlaps {first}")}
+            found[rows] = overlaps(rows, own, suspects, registered, self._rows, self._rules)
         return found
 
     def _learn_rows(self, event: events.Registered) -> None:
         for rows in event.overlaps:
-            alone = (rows,)  # Shared by every row that no other set holds.
-            for row in () if self.state.listed(f"overlaps {rows}") else self._blobs.read(rows).split():
-                self._holders[row[:16]] = self._holders.get(row[:16], ()) + alone
+            new = filterfalse(self._first_holder.__contains__, self._rows(rows))
+            self._first_holder |= dict.fromkeys(new, rows)
 
     def _ask_again(self, event: events.Event, proposal: events.Event, entry: Entry) -> None:
         recorded = event.rule if isinstance(event, events.Refusal) else None

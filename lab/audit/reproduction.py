@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from instruments import InstrumentError, Interruption
@@ -32,6 +31,7 @@ from lab.schema.plan import Cell, Phase, Plan, Step
 from lab.schema.value import Value
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
+from lab.store.temporary import temporary
 from ledger import Blobs
 
 Outcome = Literal["identical", "close", "differs", "skipped"]
@@ -88,17 +88,15 @@ def reproduce(
             f"To repeat all of {protocol}, `{risky[0]}` would run code that the bundle chose, with all your rights.",
             "Read that code first. If you trust it, add `--run-code`, best in a container.",
         )
-    with TemporaryDirectory(prefix="lab-reproduce-", ignore_cleanup_errors=True) as scratch:
-        folder = Path(scratch).resolve()
-        with closing(local_pool(paths, plan, folder)) as pool:
-            stores = OutputStore(blobs, folder / "recorded"), OutputStore(Blobs(folder / "blobs"), folder / "again")
-            inputs = Inputs(plan, paths, journal, blobs, folder / "inputs", scope.models)
-            reproducer = Reproducer(inputs, journal, plan, ended, scope, folder / "log", *stores, pool, watcher)
-            found = {
-                ended[phase.name, cell.name].path: reproducer.cell(phase, cell)
-                for phase, cell in plan.cells()
-                if (phase.name, cell.name) in ended
-            }
+    with temporary(paths) as folder, closing(local_pool(paths, plan, folder)) as pool:
+        stores = OutputStore(blobs, folder / "recorded"), OutputStore(Blobs(folder / "blobs"), folder / "again")
+        inputs = Inputs(plan, paths, journal, blobs, folder / "inputs", scope.models)
+        reproducer = Reproducer(inputs, journal, plan, ended, scope, folder / "log", *stores, pool, watcher)
+        found = {
+            ended[phase.name, cell.name].path: reproducer.cell(phase, cell)
+            for phase, cell in plan.cells()
+            if (phase.name, cell.name) in ended
+        }
     outcomes = [step.outcome for cell in found.values() for step in cell.steps.values()]
     recomputed = len(outcomes) - outcomes.count("skipped")
     agrees = "differs" not in outcomes and all(cell.recorded == cell.recomputed for cell in found.values())

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from lab.audit.blob_refs import is_plain_path
 from lab.bundle.contents import MANIFEST
 from lab.schema.errors import BadInput
+from lab.store.snapshots import is_plain_path
 from ledger import Tampered
 
 MAX_MEMBERS = 2_000_000

@@ -58,7 +58,9 @@ def bundle(
         with Ledger.from_files(copy.ledger, ledger.files()) as frozen:
             verified = verify(frozen, blobs, Evidence())
             _refuse_leaking_entries(frozen, leaks, accepted)
-            referenced = (file for entry in frozen.entries() if (event := event_of(entry)) for file in blob_refs(event))
+            referenced = (
+                file for entry in frozen.entries() if (event := event_of(entry)) for file in blob_refs(event, blobs)
+            )
             kept, left_out = select(referenced, _steps(frozen), blobs, options, leaks, redacted)
             manifest = Manifest(lab=verified.lab, head=verified.head, entries=verified.entries, left_out=left_out)
             written = pages(copy, PartialBlobs(paths.blobs, left_out, redacted))

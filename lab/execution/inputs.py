@@ -12,8 +12,9 @@ from lab.registration.pinning import files_under, handle_of
 from lab.schema.events import Pins
 from lab.schema.plan import ModelPin, Plan, ResultPin
 from lab.store.journal import Journal
-from lab.store.outputs import result_table, unpack
+from lab.store.outputs import result_table
 from lab.store.paths import LabPaths
+from lab.store.snapshots import unpack
 from ledger import Blobs
 
 

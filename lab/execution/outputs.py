@@ -10,7 +10,8 @@ from lab.registration.pinning import describe
 from lab.schema.events import Output, StoredMetric, StoredTable
 from lab.schema.plan import Snapshot
 from lab.schema.value import digest
-from lab.store.outputs import table_names, table_of, unpack
+from lab.store.outputs import table_names, table_of
+from lab.store.snapshots import unpack
 from ledger import Blobs
 
 MAX_LOG_BYTES = 16 << 20
@@ -40,7 +41,7 @@ class OutputStore:
                 name: StoredTable(sha256=self.blobs.put_file(t.path), rows=t.rows, keys=t.keys, columns=t.columns)
                 for name, t in packed.tables.items()
             },
-            files={name: Snapshot(**describe(path, self.blobs.put_file)) for name, path in packed.files.items()},
+            files={name: Snapshot(**describe(path, self.blobs.put_all)) for name, path in packed.files.items()},
         )
 
     def packed(self, output: Output) -> Packed:

@@ -1,28 +1,62 @@
-"""Which rows a protocol's data shares with data registered before. The advisor is told, and `lab verify` recounts."""
+"""Which rows a protocol's data shares with other data. The advisor is told, and `lab verify` counts them again."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 
 from lab.schema.events import Overlap
 
+MOST_NAMED = 128  # Sets that one set's regions may name in all. Their number can double with each further set.
 
-class Overlaps:
-    """One set of rows, split by which other sets hold each row."""
+Read = Callable[[str], Iterable[int]]  # A set's rows.
 
-    def __init__(self, sha256: str, listing: bytes) -> None:
-        self._rows = set(listing.split())
-        self._groups: dict[tuple[str, ...], set[bytes]] = {(sha256,): self._rows}
-        self._compared = {sha256}
 
-    def compare(self, others: Iterable[str], read: Callable[[str], bytes]) -> tuple[Overlap, ...]:
-        """Takes in those of `others` that it has not met yet."""
-        for other in others:
-            if other not in self._compared and (shared := self._rows.intersection(read(other).split())):
-                halves = (
-                    half
-                    for sets, rows in self._groups.items()
-                    for half in ((sets, rows - shared), ((*sets, other), rows & shared))
-                )
-                self._groups = {sets: rows for sets, rows in halves if rows}
-            self._compared.add(other)
-        counts = sorted((tuple(sorted(sets)), len(rows)) for sets, rows in self._groups.items())
-        return tuple(Overlap(sets=sets, rows=count) for sets, count in counts)
+def overlaps(
+    sha256: str, own: Sequence[str], suspects: Iterable[str], registered: Sequence[str], read: Read, rules: int
+) -> tuple[Overlap, ...]:
+    """Of one of a plan's `own` sets. `suspects` are those of the `registered` ones that may share a row with it."""
+    rows = set(read(sha256))
+    others = [one for one in dict.fromkeys((*own, *suspects)) if one != sha256 and not rows.isdisjoint(read(one))]
+    if regions := _regions(sha256, rows, others, read, MOST_NAMED if rules >= 3 else math.inf):
+        return regions
+    # Only whether a row lies in another of the plan's sets, and whether in an earlier one.
+    numbers = {one: number for number, one in enumerate((*registered, *sorted(own)))}
+    groups: Groups = {(): rows}
+    for some in ([one for one in others if one in own], [one for one in others if one not in own]):
+        groups = _split(groups, tuple(some), rows - _held_by_none(rows, some, read))
+    summary = ((_ranges(map(numbers.__getitem__, sets)), len(group)) for sets, group in groups.items())
+    return tuple(Overlap(sets=(sha256,), numbered=ranges, rows=count) for ranges, count in sorted(summary))
+
+
+Groups = dict[tuple[str, ...], set[int]]
+
+
+def _regions(sha256: str, rows: set[int], others: Sequence[str], read: Read, most: float) -> tuple[Overlap, ...] | None:
+    """The regions of the Venn diagram, unless they would name too many sets."""
+    groups: Groups = {(sha256,): rows}
+    if len(others) >= most:
+        return None
+    for other in others:
+        groups = _split(groups, (other,), rows.intersection(read(other)))
+        if sum(map(len, groups)) > most:
+            return None
+    counts = sorted((tuple(sorted(sets)), len(group)) for sets, group in groups.items())
+    return tuple(Overlap(sets=sets, rows=count) for sets, count in counts)
+
+
+def _split(groups: Groups, more: tuple[str, ...], shared: set[int]) -> Groups:
+    halves = (half for sets, rows in groups.items() for half in ((sets, rows - shared), (sets + more, rows & shared)))
+    return {sets: rows for sets, rows in halves if rows}
+
+
+def _held_by_none(rows: set[int], others: Sequence[str], read: Read) -> set[int]:
+    left = rows.copy()
+    for other in others:
+        if left:
+            left.difference_update(read(other))
+    return left
+
+
+def _ranges(numbers: Iterable[int]) -> tuple[tuple[int, int], ...]:
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]))
+    return tuple((run[0], run[-1] + 1) for run in runs)

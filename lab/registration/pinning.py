@@ -3,8 +3,10 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +18,13 @@ from instruments.models.locate import locate
 from lab.registration.model_pins import pin_model
 from lab.schema.draft import Input
 from lab.schema.plan import CodePin, DataPin, ModelPin, Pin, ResultPin, RowSet
+from lab.store import row_lists
+from lab.store.snapshots import PIECE_BYTES, pieces_of
+from ledger import canonical
 
 MAX_FILES = 200_000
 MAX_CODE_BYTES = 20 << 30
+_LINES = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt")
 _NEVER_CODE = ("__pycache__", "node_modules")
 
 
@@ -37,13 +43,13 @@ def files_under(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> I
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
 
-def describe(root: Path, hasher: Callable[[Path], str]) -> dict[str, Any]:
+def describe(root: Path, hash_all: Callable[[Iterable[Path]], list[str]]) -> dict[str, Any]:
     """The fields of the `Snapshot` of a file or folder."""
     paths = {p.relative_to(root).as_posix(): p for p in files_under(root)} if root.is_dir() else {root.name: root}
     return {
         "name": root.name,
         "folder": root.is_dir(),
-        "files": {name: hasher(path) for name, path in paths.items()},
+        "files": dict(zip(paths, hash_all(paths.values()), strict=True)),
         "executable": tuple(name for name, path in paths.items() if path.stat().st_mode & 0o100),
     }
 
@@ -58,6 +64,11 @@ class Pinner:
     row_lists: dict[str, bytes] = field(default_factory=dict)  # Likewise.
     model_folders: dict[str, Path] = field(default_factory=dict)
     advice: list[str] = field(default_factory=list)
+    _in_pieces: list[Iterator[bytes]] = field(default_factory=list)  # Also to store, and not read until then.
+    _data_sources: list[Path] = field(default_factory=list)
+
+    def contents(self) -> Iterator[bytes | Path]:
+        return chain(self.files.values(), *self._in_pieces)
 
     def pin(self, name: str, given: Input) -> tuple[Pin, Handle]:
         if given.result:
@@ -94,30 +105,43 @@ class Pinner:
         return path
 
     def _data(self, given: Input, source: Path, copy: Path) -> DataPin:
+        shift, first_row = 0, given.rows[0] if given.rows else 0
         if given.rows:
-            select_rows(source, *given.rows, copy)
+            shift = select_rows(source, *given.rows, copy) or 0  # type: ignore[func-returns-value]
         else:
             self._copy(source, copy, most_bytes=None)
+        self._data_sources.append(source.resolve())
         found = survey(copy)
-        if repeats := len(found.hashes) - len(set(found.hashes)):
+        rows = self._row_set(found.hashes, first_row)
+        if repeats := len(found.hashes) - rows.count:
             self.advice.append(
                 f"{repeats:,} of the {len(found.hashes):,} rows of {copy.name} repeat another. Unless they are "
                 "separate observations, remove them: they make intervals too narrow."
             )
-        return DataPin(
-            **describe(copy, self._hash),
-            rows=self._row_set(found.hashes),
-            first_row=given.rows[0] if given.rows else 0,
-            training=given.training,
-            columns=found.columns,
-        )
+        in_pieces = copy.is_file() and copy.suffix.lower() in _LINES and copy.stat().st_size > PIECE_BYTES
+        snapshot = describe(copy, (lambda _: [hash_bytes(copy)]) if in_pieces else self._hash_all)
+        snapshot["executable"] = ()
+        if snapshot["folder"]:  # Its files' names are data too, which a bundle may withhold.
+            snapshot |= {"files": {}, "listing": self._listing({n: [one] for n, one in snapshot["files"].items()})}
+        elif in_pieces:
+            pieces = partial(pieces_of, copy, shift, source.stat().st_size)
+            snapshot["listing"] = self._listing({copy.name: [hashlib.sha256(one).hexdigest() for one in pieces()]})
+            self._in_pieces.append(pieces())
+        return DataPin(**snapshot, rows=rows, first_row=first_row, training=given.training, columns=found.columns)
 
     def _code(self, source: Path, copy: Path) -> CodePin:
         self._copy(source, copy, MAX_CODE_BYTES)
         # Rows handed over as code are rows all the same.
         tables = filter(is_tabular, files_under(copy) if copy.is_dir() else [copy])
         hashes = [row for table in tables for row in _rows_if_any(table)]
-        return CodePin(**describe(copy, self._hash), rows=self._row_set(hashes) if hashes else None)
+        snapshot = describe(copy, self._hash_all)
+        files = snapshot["files"] if snapshot["folder"] else {}
+        if data := {name for name in files if any(map((source / name).resolve().is_relative_to, self._data_sources))}:
+            # These go by their hashes in the plan, where they still count as part of the method.
+            snapshot["files"] = {sha256 if name in data else name: sha256 for name, sha256 in files.items()}
+            snapshot["executable"] = tuple(name for name in snapshot["executable"] if name not in data)
+            snapshot["listing"] = self._listing({name: [sha256] for name, sha256 in files.items()})
+        return CodePin(**snapshot, rows=self._row_set(hashes) if hashes else None)
 
     def _copy(self, source: Path, copy: Path, most_bytes: int | None) -> None:
         if source.is_file():
@@ -147,15 +171,19 @@ class Pinner:
             raise InputError(f"{folder} is a link to a folder that holds it, so it has no end.", "Remove the link.")
         return False
 
-    def _hash(self, path: Path) -> str:
-        self.files[sha256 := hash_bytes(path)] = path
-        return sha256
+    def _hash_all(self, paths: Iterable[Path]) -> list[str]:
+        hashed = [(hash_bytes(path), path) for path in paths]
+        self.files.update(hashed)
+        return [sha256 for sha256, _ in hashed]
 
-    def _row_set(self, hashes: list[str]) -> RowSet:
-        distinct = sorted(set(hashes))
-        listing = ("\n".join(distinct) + "\n").encode()
-        self.row_lists[sha256 := hashlib.sha256(listing).hexdigest()] = listing
-        return RowSet(sha256=sha256, count=len(distinct))
+    def _listing(self, pieces: dict[str, list[str]]) -> str:
+        self._in_pieces.append(iter([data := canonical(pieces)]))
+        return hashlib.sha256(data).hexdigest()
+
+    def _row_set(self, hashes: list[str], first_row: int = 0) -> RowSet:
+        rows, files = row_lists.encode(hashes, first_row)
+        self.row_lists |= files
+        return rows
 
 
 def _rows_if_any(table: Path) -> list[str]:

@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 
 from instruments import Handle, InputError, Table
 from instruments.errors import suggest
-from lab.advisor import stages
+from lab.advisor import RULES_VERSION, stages
 from lab.advisor.records import OPEN
 from lab.advisor.state import State
 from lab.registration.binding import Yield
 from lab.registration.compiler import Compiler, blaming, examine
 from lab.registration.overlap_cache import OverlapCache
-from lab.registration.overlaps import Overlaps
+from lab.registration.overlaps import overlaps
 from lab.registration.pinning import Pinner
 from lab.registration.source import Source
 from lab.registration.upload_policy import UploadPolicy
@@ -26,6 +26,8 @@ from lab.schema.value import digest
 from lab.store.journal import Journal
 from lab.store.outputs import result_table, table_path
 from lab.store.paths import LabPaths
+from lab.store.row_lists import RowLists
+from lab.store.temporary import temporary
 from ledger import Blobs
 
 
@@ -38,32 +40,31 @@ class Submission:
     paths: LabPaths
     overlap_cache: OverlapCache
     declared: dict[tuple[str, str], dict[str, Yield]]  # By phase and cell, what each step says that it will yield.
-    _overlaps: dict[str, Overlaps] = field(default_factory=dict)
+    _overlaps: dict[int, dict[str, tuple[events.Overlap, ...]]] = field(default_factory=dict)
     _stored: bool = False
 
     def proposal(self, state: State) -> events.Registered:
-        """Quick when called again, as under the ledger's lock: only newer data is then compared."""
-        own, blobs = self.pinner.row_lists, Blobs(self.paths.blobs)
-        overlaps = {}
-        for rows, listing in own.items():
-            if rows not in self._overlaps:
-                self._overlaps[rows] = Overlaps(rows, listing)
-            earlier = state.listed(f"overlaps {rows}") or self.overlap_cache.suspects(listing, state.listed("row sets"))
-            overlaps[rows] = self._overlaps[rows].compare(
-                (*own, *earlier), lambda other: own.get(other) or blobs.read(other)
-            )
-        return events.Registered(plan=self.plan, hash=digest(self.plan.as_json()), overlaps=overlaps)
+        """Quick when called again, as under the ledger's lock, unless other data was registered meanwhile."""
+        own, read = [*self.plan.row_sets()], RowLists(Blobs(self.paths.blobs), self.pinner.row_lists).rows
+        registered = state.listed("row sets") if own else ()
+
+        def of_set(rows: str) -> tuple[events.Overlap, ...]:
+            suspects = state.listed(f"overlaps {rows}") or self.overlap_cache.suspects(read(rows), registered)
+            return overlaps(rows, own, suspects, registered, read, RULES_VERSION)
+
+        if len(registered) not in self._overlaps:
+            self._overlaps[len(registered)] = {rows: of_set(rows) for rows in own}
+        found = self._overlaps[len(registered)]
+        return events.Registered(plan=self.plan, hash=digest(self.plan.as_json()), overlaps=found)
 
     def store_row_lists(self) -> None:
         """A refusal is replayed too, and needs these."""
-        for listing in self.pinner.row_lists.values():
-            Blobs(self.paths.blobs).put_bytes(listing)
+        Blobs(self.paths.blobs).put_all(self.pinner.row_lists.values())
 
     def store(self) -> None:
         if self._stored:
             return
-        for path in self.pinner.files.values():
-            Blobs(self.paths.blobs).put_file(path)
+        Blobs(self.paths.blobs).put_all(self.pinner.contents())
         for sha256, folder in self.pinner.model_folders.items():
             link = self.paths.model_link(sha256)
             link.parent.mkdir(parents=True, exist_ok=True)
@@ -84,15 +85,17 @@ def submitted(file: Path, paths: LabPaths, journal: Journal) -> Iterator[Submiss
     def find_result(text: str) -> tuple[ResultPin, Table]:
         return journal.read(lambda state: _pin_result(state, Blobs(paths.blobs), text))
 
-    with TemporaryDirectory(prefix="lab-") as scratch, ExitStack() as stack:
-        pinner = Pinner(source.folder, Path(scratch).resolve(), (paths.ledger, paths.runs, paths.served), find_result)
+    with temporary(paths) as scratch, ExitStack() as stack:
+        pinner = Pinner(source.folder, scratch, (paths.ledger, paths.runs, paths.served), find_result)
         policy = UploadPolicy.if_uploaded(paths, pinner, stack)
         pins: dict[str, Pin] = {}
         handles: dict[str, Handle] = {}
-        for name, given in draft.inputs.items():
+        for name, given in sorted(draft.inputs.items(), key=lambda item: bool(item[1].code)):  # Code may hold data.
             with blaming(source, ("inputs", name)):
                 pins[name], handles[name] = (policy or pinner).pin(name, given)
-        compiler = Compiler(source, draft, pins, handles, policy.examine if policy else examine)
+        compiler = Compiler(
+            source, draft, {name: pins[name] for name in draft.inputs}, handles, policy.examine if policy else examine
+        )
         plan = compiler.plan()
         yield Submission(
             plan,

@@ -5,7 +5,6 @@ import os
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from instruments.errors import suggest
@@ -24,6 +23,7 @@ from lab.schema.draft import Input
 from lab.schema.errors import BadInput
 from lab.schema.plan import CodePin, Plan
 from lab.store.journal import Journal
+from lab.store.temporary import temporary
 
 
 def source_of(protocol: Path, rehearsal: str | os.PathLike[str] | Mapping[str, Any] | None) -> Source:
@@ -48,8 +48,7 @@ def rehearse(
     for name, path in named.items():
         kind = "code" if isinstance(plan.inputs.get(name), CodePin) else "data"
         given[name] = _anchored(Input.model_validate({kind: path or "."}), Path.cwd())
-    with TemporaryDirectory(prefix="lab-rehearsal-") as scratch:
-        folder = Path(scratch).resolve()
+    with temporary(draft.paths) as folder:
         (folder / "inputs").mkdir()
         reserved = journal.read(lambda state: stand_ins.reserved_rows(state, plan))
         pinned = stand_ins.pin_stand_ins(draft, given, reserved, folder / "inputs", blame)

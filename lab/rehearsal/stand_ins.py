@@ -14,6 +14,7 @@ from lab.registration.submission import Submission
 from lab.schema.draft import Input
 from lab.schema.errors import BadInput, Refused
 from lab.schema.plan import CodePin, DataPin, Pin, Plan, ResultPin, RowSet
+from lab.store.row_lists import RowLists
 from ledger import Blobs
 
 Blame = Callable[[str, str, str], BadInput]  # From a stand-in's name, a cause and a fix.
@@ -61,8 +62,8 @@ def pin_stand_ins(
     pinner = Pinner(scratch, scratch, draft.pinner.own_folders, draft.pinner.find_result)
     stand_ins = {name: _pin(draft.plan, pinner, name, stand_in, blame) for name, stand_in in given.items()}
     pins = {**draft.plan.inputs, **{name: pin for name, (pin, _) in stand_ins.items()}}
-    listings = draft.pinner.row_lists | pinner.row_lists
-    shared = dict(_sharing(pins, reserved, lambda rows: listings.get(rows) or Blobs(draft.paths.blobs).read(rows)))
+    lists = RowLists(Blobs(draft.paths.blobs), draft.pinner.row_lists | pinner.row_lists)
+    shared = dict(_sharing(pins, reserved, lists.rows))
     result = StandIns()
     for name, real in draft.plan.inputs.items():
         if name in stand_ins and name in shared:
@@ -109,12 +110,12 @@ def _in_place_of(real: Handle, stand_in: Handle) -> Handle:
 
 
 def _sharing(
-    pins: Mapping[str, Pin], reserved: list[EvaluationRows], read: Callable[[str], bytes]
+    pins: Mapping[str, Pin], reserved: list[EvaluationRows], read: Callable[[str], Iterator[int]]
 ) -> Iterator[tuple[str, tuple[EvaluationRows, int]]]:
     """Each input that shares rows with a reserved set, with the first such set and how many rows."""
-    waiting = {name: set(read(rows.sha256).split()) for name, pin in pins.items() if (rows := _rows(pin))}
+    waiting = {name: set(read(rows.sha256)) for name, pin in pins.items() if (rows := _rows(pin))}
     for one in reserved:
-        hashes = read(one.sha256).split() if waiting else []
+        hashes = list(read(one.sha256)) if waiting else []
         for name, count in [(name, len(own.intersection(hashes))) for name, own in waiting.items()]:
             if count:
                 del waiting[name]

@@ -22,10 +22,12 @@ class Event(Value):
 
 
 class Overlap(Value):
-    """So many rows of a set lie in exactly these registered sets."""
+    """So many rows of a set lie in exactly these sets or, if some are `numbered`, each in at least one of them."""
 
     sets: tuple[str, ...]
     rows: int
+    # Further sets, as ranges [start, stop) of those registered before and then the plan's own, sorted.
+    numbered: tuple[tuple[int, int], ...] = ()
 
 
 class Registered(Event):

@@ -26,7 +26,7 @@ class ModelPin(Value):
 
 
 class RowSet(Value):
-    sha256: str  # Of a stored file that lists the rows' hashes.
+    sha256: str  # Of a stored list of the rows' hashes.
     count: int  # Of distinct rows.
 
 
@@ -37,6 +37,8 @@ class Snapshot(Value):
     folder: bool
     files: dict[str, str]
     executable: tuple[str, ...] = ()
+    # A stored file that gives each one's name and pieces. `files` then lacks the names that belong to data.
+    listing: str | None = None
 
 
 class CodePin(Snapshot):

@@ -1,9 +1,7 @@
 """Stored outputs and snapshots, as the handles that instruments read."""
 
 import math
-import shutil
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 
 from instruments import InputError, Part, Table
 from instruments.errors import suggest
@@ -13,7 +11,7 @@ from lab.advisor.state import State
 from lab.schema import references
 from lab.schema.events import Output, StoredMetric
 from lab.schema.fixes import advise
-from lab.schema.plan import Cell, Snapshot
+from lab.schema.plan import Cell
 from lab.schema.terms import Scalar
 from ledger import Blobs
 
@@ -68,18 +66,6 @@ def result_table(
             raise InputError(f"`{step}` of {cell.path} has no table `{table}`.", suggest(table, names))
     outputs = ((planned[cell.name], usable_outputs(state.plan(protocol), cell)[step]) for cell in cells)
     return cells, stack([(cell, table_of(output, table, blobs)) for cell, output in outputs])
-
-
-def unpack(snapshot: Snapshot, blobs: Blobs, folder: Path) -> Path:
-    """Writes a checked copy under `folder`, with the name that it had."""
-    root = folder / snapshot.name
-    (root if snapshot.folder else folder).mkdir(parents=True, exist_ok=True)
-    for name, sha256 in snapshot.files.items():
-        target = root / name if snapshot.folder else root
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(blobs.check(sha256), target)
-        target.chmod(0o755 if name in snapshot.executable else 0o644)
-    return root
 
 
 def stack(tables: Sequence[tuple[Cell, Table]]) -> Table:

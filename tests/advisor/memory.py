@@ -15,8 +15,8 @@ from lab.advisor.rules.review import subject_of
 from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.errors import Refused
-from lab.schema.plan import RowSet
 from lab.schema.value import digest
+from lab.store import row_lists
 
 NOTHING = events.Spent()
 REASON = "A test needs it."
@@ -68,9 +68,10 @@ class MemoryLab:
 
     def row_set(self, rows):
         """Rows are whole numbers, each of which stands for its own hash."""
-        sha256 = self.put("".join(f"{row:064x}\n" for row in rows).encode())
-        self.rows[sha256] = frozenset(rows)
-        return RowSet(sha256=sha256, count=len(rows))
+        found, files = row_lists.encode([f"{row:016x}" for row in rows])
+        self.blobs |= files
+        self.rows[found.sha256] = frozenset(rows)
+        return found
 
     def register(self, plan):
         own = sorted(plan.row_sets())

@@ -5,6 +5,7 @@ import pytest
 
 from lab.registration import overlap_cache
 from lab.registration.overlap_cache import OverlapCache
+from lab.store.row_lists import RowLists, encode
 from tests.lab.bench import SCORE, refused
 
 
@@ -13,18 +14,24 @@ def _small_batches(monkeypatch):
     monkeypatch.setattr(overlap_cache, "BATCH", 2)
 
 
-def listing(rows):
-    return "".join(sorted(f"{hashlib.sha256(str(row).encode()).hexdigest()}\n" for row in rows)).encode()
+def stored(lab, rows):
+    found, files = encode([hashlib.sha256(str(row).encode()).hexdigest() for row in rows])
+    lab.blobs.put_all(files.values())
+    return found.sha256
 
 
 def test_no_set_that_shares_a_row_is_ruled_out_and_most_others_are(bench, monkeypatch):
-    monkeypatch.setattr(overlap_cache, "_MAX_LIST_BYTES", 65 * 50)
+    monkeypatch.setattr(overlap_cache, "_MOST_ROWS", 50)
     chance, lab = random.Random(0), bench.lab
     groups = [set(chance.sample(range(3000), chance.choice([1, 40, 45, 60]))) for _ in range(21)]
-    sets = {lab.blobs.put_bytes(listing(group)): group for group in groups}
+    sets = {stored(lab, group): group for group in groups}
     innocent = 0
     for own in (*({row} for group in groups for row in sorted(group)[:2]), *groups):
-        suspects = set(OverlapCache(lab.paths, lab.journal.ledger).suspects(listing(own), tuple(sets)))
+        suspects = set(
+            OverlapCache(lab.paths, lab.journal.ledger).suspects(
+                RowLists(lab.blobs).rows(stored(lab, own)), tuple(sets)
+            )
+        )
         assert suspects >= {name for name, group in sets.items() if group & own}
         innocent += len(sets) - len(suspects)
     assert innocent > 400

@@ -220,7 +220,7 @@ def invent_a_refusal(root, entries):
 def pass_off_seen_rows_as_new(root, entries):
     entry = registration(entries, "sequel")
     body, rows = entry["body"], entry["body"]["plan"]["inputs"]["points"]["rows"]
-    rows["sha256"] = Lab(root).blobs.put_bytes(blob(root, rows["sha256"]).read_bytes()[65:])
+    rows["sha256"] = Lab(root).blobs.put_bytes(blob(root, rows["sha256"]).read_bytes()[:-8])
     body.update(hash=digest(body["plan"]), overlaps={rows["sha256"]: [{"sets": [rows["sha256"]], "rows": 9}]})
     return entry
 

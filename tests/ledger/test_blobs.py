@@ -1,5 +1,7 @@
 import hashlib
+import os
 import random
+import stat
 
 import pytest
 
@@ -45,3 +47,16 @@ def test_a_digest_cannot_name_a_path(blobs):
 def test_an_unreadable_source_is_named(blobs, tmp_path):
     with pytest.raises(Unavailable, match="absent"):
         blobs.put_file(tmp_path / "absent")
+
+
+def test_many_files_cost_one_sync_each_and_none_once_stored(tmp_path, monkeypatch):
+    blobs, contents, synced = Blobs(tmp_path), [str(number).encode() for number in range(600)], []
+    monkeypatch.setattr("os.fsync", lambda descriptor: synced.append(stat.S_ISREG(os.fstat(descriptor).st_mode)))
+    digests = blobs.put_all(contents)
+    assert list(map(blobs.read, digests)) == contents
+    assert synced.count(True) == 600 and 0 < synced.count(False) <= 2 * 256
+    synced.clear()
+    blobs.path(digests[0]).unlink()
+    blobs.path(digests[0]).write_bytes(b"damaged")
+    assert blobs.put_all(contents) == digests and blobs.read(digests[0]) == b"0"
+    assert synced.count(True) == 1

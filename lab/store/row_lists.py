@@ -1,0 +1,61 @@
+"""Stored lists of row hashes, each cut to its first 8 bytes.
+
+A short list is one file, sorted. A long one keeps its rows' order, in pieces that begin at fixed row numbers of the
+user's file, so that every selection of that file shares them. Format 1 wrote whole hashes in hex, a line each.
+"""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, pairwise
+
+from lab.schema.plan import RowSet
+from ledger import Blobs, Tampered
+
+ROWS_A_PIECE = 16_384
+_HASHES, _PIECES = b"\0", b"\1"  # A file's first byte.
+
+
+def encode(hashes: Sequence[str], first_row: int = 0) -> tuple[RowSet, dict[str, bytes]]:
+    """With the files to store, by hash."""
+    short, files = [row[:16] for row in hashes], {}
+    distinct = set(short)
+
+    def add(kind: bytes, digits: Sequence[str]) -> str:
+        data = kind + bytes.fromhex("".join(digits))
+        files[sha256 := hashlib.sha256(data).hexdigest()] = data
+        return sha256
+
+    if len(short) <= ROWS_A_PIECE:
+        return RowSet(sha256=add(_HASHES, sorted(distinct)), count=len(distinct)), files
+    cuts = [0, *range(ROWS_A_PIECE - first_row % ROWS_A_PIECE, len(short), ROWS_A_PIECE), len(short)]
+    pieces = [add(_HASHES, short[start:stop]) for start, stop in pairwise(cuts)]
+    return RowSet(sha256=add(_PIECES, pieces), count=len(distinct)), files
+
+
+@dataclass(frozen=True)
+class RowLists:
+    blobs: Blobs
+    unstored: Mapping[str, bytes] = field(default_factory=dict)
+
+    def pieces(self, sha256: str) -> list[str]:
+        return _pieces_in(self._read(sha256))
+
+    def rows(self, sha256: str) -> Iterator[int]:
+        """A piece is read only when it is reached."""
+        data = self._read(sha256)
+        return chain.from_iterable(map(_rows_in, map(self._read, pieces) if (pieces := _pieces_in(data)) else [data]))
+
+    def _read(self, sha256: str) -> bytes:
+        return self.unstored.get(sha256) or self.blobs.read(sha256)
+
+
+def _pieces_in(data: bytes) -> list[str]:
+    return data[1:].hex(" ", -32).split() if data.startswith(_PIECES) else []
+
+
+def _rows_in(data: bytes) -> Sequence[int]:
+    if data.startswith(_PIECES):
+        raise Tampered("A stored list of rows names another list in place of rows.")
+    packed = data[1:] if data.startswith(_HASHES) else bytes.fromhex("".join(row[:16] for row in data.decode().split()))
+    return memoryview(packed).cast("Q")
