@@ -23,7 +23,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 class Command(CommandOptions):
     """Runs any program, without a shell, in a fresh folder, and reads the metrics and tables that it writes."""
 
-    behaviour_version = 1
+    behaviour_version = 2
     traits = Traits(runs_code=True)
     max_resumes = 2
 

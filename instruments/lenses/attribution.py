@@ -17,7 +17,7 @@ PART = (*POSITION, "layer", "part")
 class Attribution(TextStep):
     """Splits the target's logit into the embedding, each attention and MLP update, and the bias terms."""
 
-    behaviour_version = 1
+    behaviour_version = 2
 
     def outputs(self) -> Outputs:
         columns = (*POSITION, *self.fact_columns(), "logit")

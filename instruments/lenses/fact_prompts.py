@@ -33,7 +33,7 @@ class Candidate:
 class FactPrompts(ModelStep):
     """Builds matched pairs of prompts from a table of facts, and keeps those that the model answers rightly."""
 
-    behaviour_version = 1
+    behaviour_version = 2
 
     facts: Annotated[Table, Role.ROWS]
     """Rows of `relation`, `subject`, `object` and `template`, where {} marks the subject: `The capital of {} is`."""

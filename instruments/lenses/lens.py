@@ -39,7 +39,7 @@ _CHALLENGES = (
 class Lens(Sweep):
     """Reads the model's prediction from every start layer, and finds how deep each token is decided."""
 
-    behaviour_version = 1
+    behaviour_version = 2
     traits = Traits(variant="flavor", raises=_CHALLENGES)
 
     flavor: Literal["mean", "zero", "self", "logit", "tuned"] = "mean"

@@ -37,7 +37,7 @@ class Totals:
 class Onset(Estimator):
     """Finds the layer from which a lens tells more than readouts that know nothing of the text."""
 
-    behaviour_version = 1
+    behaviour_version = 2
     traits = Traits(answers=("floors", "controls"))
 
     readings: Table

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Patch(Sweep):
     """Finds the depth from which a position's own state decides its prediction, whatever text surrounds it."""
 
-    behaviour_version = 1
+    behaviour_version = 2
 
     donors: Annotated[Table, Role.CALIBRATION]
     """Rows with a `text` column. Each document draws one that is at least as long, and never itself."""

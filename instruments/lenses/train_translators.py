@@ -29,7 +29,7 @@ class LayerShard:
 class TrainTranslators(ModelStep):
     """Trains a tuned lens for a model that has no published one. Give its `translators` to a `lens` step."""
 
-    behaviour_version = 1
+    behaviour_version = 2
 
     calibration: Annotated[Table, Role.CALIBRATION]
     """Rows with a `text` column, at least two. A tenth of them is held out to choose each layer's best epoch."""

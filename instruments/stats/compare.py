@@ -28,7 +28,7 @@ class Estimate(NamedTuple):
 class Compare(Statistic):
     """What a second method makes of a finding: agreement, attenuation, erasure or reversal."""
 
-    behaviour_version = 1
+    behaviour_version = 2
     traits = Traits(answers=("robustness",))
 
     first: Table

@@ -31,7 +31,7 @@ class Confounds(TwoConditions, Bootstrapped):
     """For each covariate of a paired contrast: how it differs between the conditions, and whether the contrast
     follows that difference."""
 
-    behaviour_version = 1
+    behaviour_version = 2
     traits = Traits(answers=("confounds",))
 
     covariates: Annotated[Names, Field(min_length=1, max_length=100)]

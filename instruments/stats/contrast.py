@@ -27,7 +27,7 @@ class ContrastSample(NamedTuple):
 class Contrast(TwoConditions):
     """The mean difference between two conditions, paired or not, with a t interval by cluster."""
 
-    behaviour_version = 1
+    behaviour_version = 2
     traits = Traits(effect=True, raises=(CONFOUNDS,))
 
     paired: bool = True

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Logistic(Regression):
     """Odds ratios from a logistic regression, with a cluster bootstrap interval."""
 
-    behaviour_version = 1
+    behaviour_version = 2
     traits = Traits(effect=True)
 
     per_sd: bool = False

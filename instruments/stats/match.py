@@ -31,7 +31,7 @@ class MatchSample(NamedTuple):
 class Match(Statistic):
     """Pairs rows of two conditions that are close on a covariate, and reports the balance achieved."""
 
-    behaviour_version = 1
+    behaviour_version = 2
 
     table: Table
     """The rows to choose from."""

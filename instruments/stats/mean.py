@@ -21,7 +21,7 @@ class MeanSample(NamedTuple):
 class Mean(Estimator):
     """The mean of a column over its rows, with a t interval by cluster."""
 
-    behaviour_version = 1
+    behaviour_version = 2
 
     x: Column
     """The column."""
@@ -66,7 +66,7 @@ class Mean(Estimator):
 class Proportion(Mean):
     """The share of rows in which a column is true or 1, with an exact interval by cluster."""
 
-    behaviour_version = 1
+    behaviour_version = 2
 
     estimate_spec: ClassVar[MetricSpec] = MetricSpec(interval=True, least=0, most=1)
 

@@ -27,7 +27,7 @@ class MixedModel(Regression):
     """One coefficient of a linear model with a random intercept, fitted by REML, with a cluster bootstrap interval
     and a parametric null calibration."""
 
-    behaviour_version = 1
+    behaviour_version = 2
     traits = Traits(effect=True, raises=(CONFOUNDS,))
 
     group: Annotated[Names, Field(min_length=1)]

@@ -24,7 +24,7 @@ class CorrelationSample(NamedTuple):
 class RankCorrelation(Bootstrapped):
     """Spearman's rank correlation of two columns, with midranks and a cluster bootstrap interval."""
 
-    behaviour_version = 1
+    behaviour_version = 2
 
     x: Column
     """One column."""

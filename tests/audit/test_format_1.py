@@ -3,6 +3,7 @@
 import pytest
 
 from lab import Lab, VerificationFailed
+from lab.registration import catalogue
 from lab.schema.events import KINDS
 from ledger.entry import OWN_KINDS
 from tests.audit.stored import FORMAT_1, STUDY, extracted
@@ -48,8 +49,21 @@ def states(lab):
     return {one.id: one.state for one in lab.status().protocols}
 
 
-def test_unfinished_work_of_format_1_is_finished_and_followed(unfinished, tmp_path):
+def test_unfinished_work_of_format_1_goes_on_at_no_cost_where_its_instruments_have_changed(unfinished):
     bench, lab = unfinished, unfinished.lab
+    for name in ("interrupted", "unstarted"):
+        with refused("frozen", "an upgrade has changed"):
+            lab.run(name)
+        assert not any(cell.failure for cell in lab.withdraw(name).cells)
+    assert "outdated" in bench.cell("interrupted").labels
+    assert bench.run("anew", script=f"{SCORE}# new", rows=range(900, 910)).state == "passed"
+    lab.verify()
+
+
+def test_unfinished_work_of_format_1_is_finished_and_followed(unfinished, tmp_path, monkeypatch):
+    bench, lab = unfinished, unfinished.lab
+    for name in ("command", "mean", "contrast"):
+        monkeypatch.setattr(catalogue.find(name), "behaviour_version", 1)
     before = lab.verify()
     assert states(lab) == {name: name for name in ("passed", "failed", "halted", "interrupted")} | {
         "unstarted": "registered"
