@@ -4,8 +4,13 @@ import base64
 import hashlib
 import os
 import re
+import signal
 import subprocess
+import sys
 import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from cryptography.exceptions import InvalidSignature
@@ -64,16 +69,43 @@ def signer(signature: str, namespace: str, message: bytes) -> str:
 
 
 def sign_with_key_file(key_path: str | os.PathLike[str], namespace: str, message: bytes) -> str:
-    """Signs with a private key file, or with ssh-agent if it holds the key that the file names."""
+    """Signs with a private key file, or with ssh-agent if it holds the key that the file names.
+
+    What ssh-keygen says, such as to touch a hardware key, is shown as it comes. It may ask for a passphrase or a PIN
+    only if stdin is a terminal.
+    """
+    attended, said = os.isatty(0), ""
     with on_disk("sign"), tempfile.TemporaryDirectory() as folder:
         # Not on stdin, where ssh-keygen would take the message for a passphrase.
         path = Path(folder, "message")
         path.write_bytes(message)
-        done = _ssh_keygen(["-Y", "sign", "-n", namespace, "-f", str(Path(key_path).expanduser()), str(path)], b"")
-        if done.returncode:
+        key = Path(key_path).expanduser()
+        with (
+            _needing_ssh_keygen(),
+            subprocess.Popen(
+                ["ssh-keygen", "-q", "-Y", "sign", "-n", namespace, "-f", key, path],
+                stdin=None if attended else subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                errors="replace",
+                start_new_session=not attended,
+                env={**os.environ, "SSH_ASKPASS_REQUIRE": "never"},
+            ) as signing,
+        ):
+            assert signing.stderr
+            (limit := threading.Timer(_TIMEOUT_SECONDS, signing.terminate)).start()
+            try:
+                for line in signing.stderr:
+                    print(line.rstrip(), file=sys.stderr, flush=True)
+                    said += line
+            finally:
+                limit.cancel()
+        if signing.returncode:
+            late = f"no answer in {_TIMEOUT_SECONDS} seconds. " * (signing.returncode == -signal.SIGTERM)
             raise LedgerError(
-                f"Cannot sign with {key_path}: {' '.join(done.stderr.decode(errors='replace').split())}",
-                "Name an SSH private key that only you can read. If it has a passphrase, load it with ssh-add first.",
+                f"Cannot sign with {key_path}: {late}{' '.join(said.split())}",
+                "Name an SSH private key that only you can read, and touch it if it is a hardware key. If it has a "
+                "passphrase or a PIN, sign in a terminal, or load it with ssh-add first.",
             )
         return path.with_suffix(".sig").read_text()
 
@@ -107,20 +139,16 @@ def fingerprint(public_key: str) -> str:
 
 
 def _ssh_keygen(arguments: list[str], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
+    with _needing_ssh_keygen():
+        return subprocess.run(["ssh-keygen", *arguments], input=stdin, capture_output=True, timeout=_TIMEOUT_SECONDS)
+
+
+@contextmanager
+def _needing_ssh_keygen() -> Iterator[None]:
     try:
-        return subprocess.run(
-            ["ssh-keygen", *arguments],
-            input=stdin,
-            capture_output=True,
-            timeout=_TIMEOUT_SECONDS,
-            # With no terminal and no askpass program, it cannot prompt.
-            start_new_session=True,
-            env={**os.environ, "SSH_ASKPASS_REQUIRE": "never"},
-        )
+        yield
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise Unavailable(
-            f"Cannot run ssh-keygen: {error}", "Install OpenSSH 8.4 or later, and check that ssh-agent answers."
-        ) from error
+        raise Unavailable(f"Cannot run ssh-keygen: {error}", "Install OpenSSH 8.4 or later.") from error
 
 
 def _strings(*parts: bytes) -> bytes:

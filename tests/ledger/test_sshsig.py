@@ -1,4 +1,7 @@
+import os
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,7 +46,7 @@ def test_text_that_is_no_signature_is_refused(text):
         sshsig.signer(text, "review", b"yes")
 
 
-def test_a_key_with_a_passphrase_never_prompts_and_works_through_an_agent(tmp_path, monkeypatch):
+def test_without_a_terminal_a_key_with_a_passphrase_never_prompts_and_works_through_an_agent(tmp_path, monkeypatch):
     private, public = make_key(tmp_path, passphrase="secret")
     askpass = tmp_path / "askpass"
     askpass.write_text("#!/bin/sh\necho secret\n")
@@ -63,6 +66,45 @@ def test_a_key_with_a_passphrase_never_prompts_and_works_through_an_agent(tmp_pa
             signature = sshsig.sign_with_key_file(private, "review", b"yes")
         finally:
             agent.terminate()
+    assert sshsig.signer(signature, "review", b"yes") == sshsig.read_public_key(public)
+
+
+def signing(private, first="", **how):
+    code = f"{first}\nfrom ledger import sshsig\nprint(sshsig.sign_with_key_file({str(private)!r}, 'review', b'yes'))"
+    return subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True, **how)
+
+
+def test_a_hardware_keys_prompt_shows_while_it_waits_for_a_touch(tmp_path, monkeypatch):
+    private, public = make_key(tmp_path)
+    os.mkfifo(touch := tmp_path / "touch")
+    (device := tmp_path / "ssh-keygen").write_text(
+        f'#!/bin/sh\necho Confirm user presence >&2\nread _ < {touch}\nexec {shutil.which("ssh-keygen")} "$@"\n'
+    )
+    device.chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+        with signing(private, stderr=subprocess.PIPE) as signer:
+            assert signer.stderr.readline() == "Confirm user presence\n"
+            touch.write_text("\n")
+            signature, rest = signer.communicate()
+        patch.setattr(sshsig, "_TIMEOUT_SECONDS", 0.2)
+        with pytest.raises(LedgerError, match="no answer"):
+            sshsig.sign_with_key_file(private, "review", b"yes")
+    assert (sshsig.signer(signature, "review", b"yes"), rest) == (sshsig.read_public_key(public), "")
+
+
+def test_at_a_terminal_a_key_may_ask_for_its_secret(tmp_path):
+    private, public = make_key(tmp_path, passphrase="secret")
+    person, terminal = os.openpty()
+    attach = "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0)"
+    with (
+        os.fdopen(person, "r+b", 0) as screen,
+        signing(private, attach, stdin=terminal, start_new_session=True) as signer,
+    ):
+        os.close(terminal)
+        assert b"passphrase" in screen.read(1000)
+        screen.write(b"secret\n")
+        signature, _ = signer.communicate()
     assert sshsig.signer(signature, "review", b"yes") == sshsig.read_public_key(public)
 
 
