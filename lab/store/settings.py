@@ -22,7 +22,7 @@ workers = 1
 # Who is shown the ledger before each run. Nothing is contacted unless it is named here.
 [witness]
 # git = "git@example.org:me/ledger.git"
-# timestamp = "https://tsa.example.org"
+# timestamp = "http://timestamp.identrust.com"
 # certificate = "tsa-root.pem"
 """
 

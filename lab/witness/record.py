@@ -58,6 +58,7 @@ def witnessing(paths: LabPaths, journal: Journal, witnesses: Witnesses) -> Itera
 
 def _stamped(paths: LabPaths, journal: Journal, address: str, certificate: Path) -> events.Witnessed:
     from lab.witness import timestamps
+    from lab.witness.replies import UnusableReply
 
     name, trusted, head = (
         public_address(address),
@@ -68,9 +69,10 @@ def _stamped(paths: LabPaths, journal: Journal, address: str, certificate: Path)
     try:
         time, _ = timestamps.check(proof, head.hash, trusted)
     except Tampered as error:
-        raise EnvironmentFailed(
-            f"The authority {name} answered, but {error.message}", f"Check that {certificate} is its root certificate."
-        ) from None
+        fix = f"Check that {certificate} is its root certificate."
+        if isinstance(error.__cause__, UnusableReply):
+            fix = "Check `timestamp` under [witness] in lab.toml, or name another authority there."
+        raise EnvironmentFailed(f"The authority {name} answered, but {error.message}", fix) from None
     if abs(time - datetime.now(UTC)) > timestamps.CLOCK_SLACK / 2:
         raise EnvironmentFailed(
             f"The authority {name} gives the time as {time:%Y-%m-%d %H:%M} UTC, which is not what this machine says.",

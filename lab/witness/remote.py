@@ -5,10 +5,13 @@ A lab has one branch there, and a further one after each recovery, so that a los
 
 import os
 import re
+import shlex
 import signal
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 from lab.schema.errors import BadInput, EnvironmentFailed
 from lab.store.paths import LabPaths
@@ -24,7 +27,6 @@ _ALWAYS = {
     "SSH_ASKPASS_REQUIRE": "never",
     "GIT_ALLOW_PROTOCOL": "file:ssh:https:http:git",
 }
-_NO_SETTINGS = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_COUNT": "0"}
 _PLAIN_PUSH = ("--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
 
 
@@ -90,30 +92,26 @@ class Remote:
         return Checkpoint(int(found[1]), found[2], commit="", key="")
 
     def _git(self, repository: Path, *arguments: str) -> str:
-        """Reaching a server takes the user's credentials and proxies, so only then are their settings read."""
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith("GIT_") or name.startswith(_KEPT_VARIABLES)
-        }
-        inherited |= _ALWAYS | _NO_SETTINGS if is_local(self._address) else _ALWAYS
-        with subprocess.Popen(
-            [
-                "git",
-                "--no-replace-objects",
-                f"--git-dir={repository}",
-                "-c",
-                f"core.hooksPath={os.devnull}",
-                *arguments,
-            ],
-            env=inherited,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-            start_new_session=True,  # With no terminal, ssh cannot prompt.
-        ) as git:
+        with (
+            _environment(is_local(self._address)) as environment,
+            subprocess.Popen(
+                [
+                    "git",
+                    "--no-replace-objects",
+                    f"--git-dir={repository}",
+                    "-c",
+                    f"core.hooksPath={os.devnull}",
+                    *arguments,
+                ],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+                start_new_session=True,  # With no terminal, ssh cannot prompt.
+            ) as git,
+        ):
             try:
                 output, complaint = git.communicate(timeout=TIMEOUT_SECONDS)
             except subprocess.TimeoutExpired:
@@ -122,10 +120,42 @@ class Remote:
                 if git.poll() is None:
                     os.killpg(git.pid, signal.SIGKILL)
         if git.returncode:
-            cause = re.sub(r"(?<=://)[^/\s]*@", "", " ".join(complaint.split()))[:500]
-            raise EnvironmentFailed(
-                f"Cannot use the witness {self.name}: {cause}",
-                "Check that the repository exists and that git reaches it without a prompt. lab.toml names it as "
-                "`git` under [witness].",
-            )
+            raise self._failure(complaint)
         return output
+
+    def _failure(self, complaint: str) -> EnvironmentFailed:
+        cause = re.sub(r"(?<=://)[^/\s]*@", "", " ".join(complaint.split()))[:500]
+        fix = (
+            "Check that the repository exists and that git reaches it without a prompt. lab.toml names it as `git` "
+            "under [witness]."
+        )
+        if "hash algorithm" in cause:
+            cause = "it is a SHA-256 repository, and a ledger's commits are SHA-1, which git cannot push to one."
+            fix = "Name a repository made with `git init --bare --object-format=sha1`."
+        elif is_local(self._address) and (owned := re.search("dubious ownership in repository at '(.*)'", complaint)):
+            cause = "another account owns it, and git's `safe.directory` does not list it."
+            allow = shlex.join(["git", "config", "--global", "--add", "safe.directory", owned[1]])
+            fix = f"If you trust that account, whose hooks will run as you: `{allow}`."
+        return EnvironmentFailed(f"Cannot use the witness {self.name}: {cause}", fix)
+
+
+@contextmanager
+def _environment(local: bool) -> Iterator[dict[str, str]]:
+    """Reaching a server takes the user's credentials and proxies, so only then are all their settings read."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith(_KEPT_VARIABLES)
+    } | _ALWAYS
+    if not local:
+        yield inherited
+        return
+    asking = ["git", f"--git-dir={os.devnull}", "config", "--null", "--get-all", "safe.directory"]
+    folders = subprocess.run(asking, env=inherited, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    # In a file, since git keeps settings given in any other way from the process that opens the witness.
+    with NamedTemporaryFile(prefix="lab-witness-", buffering=0) as settings:
+        for folder in folders.split(b"\0")[:-1]:
+            settings.write(
+                b'[safe]\ndirectory = "%s"\n' % re.sub(rb'["\\]', rb"\\\g<0>", folder).replace(b"\n", b"\\n")
+            )
+        yield inherited | {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": settings.name, "GIT_CONFIG_COUNT": "0"}

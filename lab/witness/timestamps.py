@@ -9,16 +9,11 @@ from urllib.parse import unquote, urlsplit
 
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
-from rfc3161_client import (
-    HashAlgorithm,
-    TimestampRequestBuilder,
-    VerificationError,
-    VerifierBuilder,
-    decode_timestamp_response,
-)
+from rfc3161_client import HashAlgorithm, TimestampRequestBuilder, VerificationError, VerifierBuilder
 
 from lab.schema.errors import BadInput, EnvironmentFailed
 from lab.witness.addresses import public_address
+from lab.witness.replies import read_reply
 from ledger import Tampered
 
 CLOCK_SLACK = timedelta(minutes=10)
@@ -55,13 +50,13 @@ def ask(address: str, data: bytes) -> bytes:
 def check(proof: bytes, entry_hash: str, certificates: bytes) -> tuple[datetime, str]:
     """When the entry is proved to have existed, and by whom."""
     try:
-        response = decode_timestamp_response(proof)
+        response = read_reply(proof, entry_hash)
         roots = x509.load_pem_x509_certificates(certificates)
         VerifierBuilder(roots=roots).build().verify(response, bytes.fromhex(entry_hash))
         carried = [x509.load_der_x509_certificate(one) for one in response.signed_data.certificates]
         signer = response.signed_data.signer_infos.pop()
     except (ValueError, VerificationError) as error:
-        raise Tampered(f"its timestamp does not verify ({' '.join(str(error).split())[:300]}).") from None
+        raise Tampered(f"its timestamp does not verify ({' '.join(str(error).split())[:300]}).") from error
     subject = next(one.subject for one in carried if one.serial_number == signer.serial_number)
     return response.tst_info.gen_time, subject.rfc4514_string()
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import threading
+from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -23,6 +24,7 @@ default_tsa = own
 serial = serial
 signer_cert = leaf.pem
 signer_key = leaf.key
+certs = middle.pem
 signer_digest = sha256
 default_policy = 1.2.3.4.1
 digests = sha256
@@ -41,9 +43,9 @@ def make_certificates(folder):
     (folder / "serial").write_text("01\n")
     new = "req -x509 -config own.cnf -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 36500"
     openssl(folder, f"{new} -subj /CN=Root -extensions root -keyout root.key -out root.pem")
-    openssl(
-        folder, f"{new} -subj /CN=Stamper -extensions leaf -keyout leaf.key -out leaf.pem -CA root.pem -CAkey root.key"
-    )
+    for name, subject, kind, issuer in (("middle", "Middle", "root", "root"), ("leaf", "Stamper", "leaf", "middle")):
+        made = f"-subj /CN={subject} -extensions {kind} -keyout {name}.key -out {name}.pem"
+        openssl(folder, f"{new} {made} -CA {issuer}.pem -CAkey {issuer}.key")
     return folder / "root.pem"
 
 
@@ -52,6 +54,7 @@ class Authority:
     certificate: Path
     url: str = ""
     canned: bytes | None = None  # An answer to give instead of a true one.
+    alter: Callable[[bytes], bytes] = bytes  # What becomes of a true one.
     requests: list = field(default_factory=list)  # The headers and body of each.
 
 
@@ -65,9 +68,8 @@ def serving(folder):
             authority.requests.append((self.headers, query))
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(
-                authority.canned or openssl(folder, "ts -reply -config own.cnf -queryfile /dev/stdin", query)
-            )
+            reply = authority.canned or openssl(folder, "ts -reply -config own.cnf -queryfile /dev/stdin", query)
+            self.wfile.write(authority.alter(reply))
 
         def log_message(self, *_):
             pass

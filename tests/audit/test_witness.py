@@ -1,13 +1,22 @@
+import os
+import re
 import shutil
-from datetime import timedelta
+import subprocess
+import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
+from rfc3161_client import decode_timestamp_response
 
 from lab import Lab
 from lab.witness import timestamps
 from lab.witness.addresses import public_address
 from tests.audit.authority import make_certificates, openssl, serving
 from tests.audit.support import bare_repository, cli, configure_witness, entries_of, first, forge, log_in
+from tests.docs.pages import blocks, page
 from tests.ledger.support import commit_of, cut_back, git, stored
 
 
@@ -63,6 +72,30 @@ def test_a_run_does_not_start_unwitnessed_because_its_witness_is_out_of_reach(be
     answer = cli(bench.lab.root, "run", "watched", "--json")
     assert (answer.status, bench.lab.status("watched").attempts) == (1, ())
     assert "Cannot use the witness local:absent.git" in answer.error["message"]
+
+
+def test_a_witness_that_another_account_owns_is_used_once_git_is_told_to_trust_it(root, tmp_path, monkeypatch):
+    remote = bare_repository(tmp_path / 'their "own\\ witness".git')
+    (wrapper := tmp_path / "bin/git").parent.mkdir()  # Only root could really give the folder away.
+    wrapper.write_text(f'#!/bin/sh\nGIT_TEST_ASSUME_DIFFERENT_OWNER=1 exec {shutil.which("git")} "$@"\n')
+    wrapper.chmod(0o755)
+    (settings := tmp_path / "gitconfig").write_text(f'[url "/nowhere/"]\ninsteadOf = {tmp_path}/\n')
+    monkeypatch.setenv("PATH", f"{wrapper.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(settings))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    configure_witness(root, git=remote)
+    error = cli(root, "witness", "--json").error
+    assert "another account owns it" in error["message"]
+    subprocess.run(re.search("`(.*)`", error["fix"])[1], shell=True, check=True, cwd=tmp_path)
+    assert cli(root, "witness").status == 0, "no other setting of the user's applies"
+    assert tips(remote) == [commit_of(root / "ledger", -1)]
+
+
+def test_a_sha256_repository_is_refused_as_such(root, tmp_path):
+    git(tmp_path / "new.git", "init", "--quiet", "--bare", "--object-format=sha256")
+    configure_witness(root, git=tmp_path / "new.git")
+    error = cli(root, "witness", "--json").error
+    assert "SHA-256 repository" in error["message"] and "--object-format=sha1" in error["fix"]
 
 
 def test_witnessing_needs_a_witness(root):
@@ -126,12 +159,46 @@ def test_after_a_recovery_the_witness_keeps_the_lost_tail_and_takes_the_new_one(
     assert cli(root, "verify").status == 5, "one recovery does not excuse the next cut"
 
 
+def checked_as_the_manual_says(root, seen):
+    (root / "ENTRY").write_bytes(stored(root / "ledger", seen["seq"])[0])
+    for name, sha256 in (("PROOF", seen["proof"]), ("ROOT", seen["certificate"])):
+        shutil.copy(Lab(root).blobs.path(sha256), root / name)
+    [script] = [block.text for block in blocks(page("auditing.md")) if "openssl ts -verify" in block.text]
+    return "Verification: OK" in subprocess.run(script, shell=True, cwd=root, capture_output=True, text=True).stdout
+
+
+def test_a_timestamp_outlasts_the_certificate_that_signed_it(root, authority):
+    folder, end = authority.certificate.parent, datetime.now(UTC) + timedelta(seconds=3)
+    leaf = x509.load_pem_x509_certificate((folder / "leaf.pem").read_bytes())
+    brief = x509.CertificateBuilder(
+        leaf.issuer, leaf.subject, leaf.public_key(), 7, leaf.not_valid_before_utc, end, list(leaf.extensions)
+    ).sign(load_pem_private_key((folder / "middle.key").read_bytes(), None), SHA256())
+    (folder / "leaf.pem").write_bytes(brief.public_bytes(Encoding.PEM))
+    [seen] = stamp(root, authority).json["witnessed"]
+    time.sleep(max(0, end.timestamp() + 1 - time.time()))
+    assert checked_as_the_manual_says(root, seen) and cli(root, "verify").status == 0
+    with pytest.raises(subprocess.CalledProcessError) as caught:
+        openssl(root, "ts -verify -data ENTRY -in PROOF -CAfile ROOT")
+    assert b"expired" in caught.value.stderr
+
+
+def test_a_timestamp_whose_certificates_are_not_in_der_order_is_kept_as_it_came_and_verifies(root, authority):
+    folder = authority.certificate.parent
+    one, other = sorted(openssl(folder, f"x509 -in {name}.pem -outform DER") for name in ("leaf", "middle"))
+    authority.alter = lambda reply: reply.replace(one + other, other + one)
+    [seen] = stamp(root, authority).json["witnessed"]
+    with pytest.raises(ValueError, match="InvalidSetOrdering"):
+        decode_timestamp_response(Lab(root).blobs.read(seen["proof"]))
+    assert checked_as_the_manual_says(root, seen)
+    assert cli(root, "verify", "--certificate", authority.certificate).status == 0
+    authority.alter = lambda reply: reply.replace(one + other, other + one)[:-1] + bytes([reply[-1] ^ 1])
+    assert "does not verify" in stamp(root, authority).error["message"]
+
+
 def test_a_timestamp_checks_with_openssl_and_only_a_hash_is_sent(root, authority):
     authority.url = authority.url.replace("//", "//ada:hunter2@") + "?key=hunter2"
     [seen] = stamp(root, authority).json["witnessed"]
-    (root / "entry").write_bytes(stored(root / "ledger", seen["seq"])[0])
-    proof = Lab(root).blobs.path(seen["proof"]).relative_to(root)
-    assert b"OK" in openssl(root, f"ts -verify -data entry -in {proof} -CAfile ../authority/root.pem")
+    assert checked_as_the_manual_says(root, seen)
     [(headers, query)] = authority.requests
     assert headers["Authorization"].startswith("Basic ") and bytes.fromhex(seen["hash"]) in query and len(query) < 100
     assert "hunter2" not in str(entries_of(root))
@@ -157,13 +224,22 @@ def test_a_private_key_beside_the_certificate_is_not_stored(root, authority):
 def test_a_bad_answer_from_an_authority_is_not_recorded(root, authority, tmp_path, monkeypatch):
     [seen] = stamp(root, authority).json["witnessed"]
     count = len(entries_of(root))
-    for authority.canned in (b"<html>Busy</html>", Lab(root).blobs.read(seen["proof"])):
-        assert "does not verify" in stamp(root, authority).error["message"]
+    folder, earlier = authority.certificate.parent, Lab(root).blobs.read(seen["proof"])
+    rejection = openssl(folder, "ts -reply -config own.cnf -queryfile /dev/stdin", openssl(folder, "ts -query -sha1"))
+    for authority.canned, cause in (
+        (b"<html>Busy</html>", "not an RFC 3161 reply"),
+        (b"\x30\x80" + earlier[4:] + b"\0\0", "in DER"),
+        (rejection, "algorithm is not supported"),
+        (earlier, "something other than the entry"),
+    ):
+        error = stamp(root, authority).error
+        assert cause in error["message"] and "certificate" not in error["fix"]
     authority.canned = None
     monkeypatch.setattr(timestamps, "CLOCK_SLACK", timedelta(0))
     assert "clock" in stamp(root, authority).error["fix"]
     authority.certificate = make_certificates(tmp_path / "other")
-    assert stamp(root, authority).status == 1
+    answer = stamp(root, authority)
+    assert answer.status == 1 and "root certificate" in answer.error["fix"]
     assert len(entries_of(root)) == count
 
 
