@@ -41,12 +41,15 @@ def has_keys(lab: str) -> bool:
 
 
 def has_key(lab: str, public_key: str) -> bool:
-    return os.access(_key_path(lab, public_key), os.F_OK)
+    return os.access(key_path(lab, public_key), os.F_OK)
 
 
 def load_key(lab: str, public_key: str) -> Ed25519PrivateKey:
-    path = _key_path(lab, public_key)
-    fix = "Import the key that was exported where the lab was made, or restore that file from a backup."
+    path = key_path(lab, public_key)
+    fix = (
+        "Restore that file, or use `lab key import FILE` on an exported key. If XDG_DATA_HOME was set when the lab was "
+        "made, set it again. Without the key, the lab can still be read, verified and bundled."
+    )
     if not has_key(lab, public_key):
         raise Unavailable(f"This account does not hold the lab's signing key: there is no {path}.", fix)
     with _reading(path, fix):
@@ -60,7 +63,7 @@ def save_key(lab: str, key: Ed25519PrivateKey) -> None:
     from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
     text = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()).decode()
-    _write(_key_path(lab, sshsig.public_key(key)), text)
+    _write(key_path(lab, sshsig.public_key(key)), text)
 
 
 def recall(lab: str) -> RememberedHead | None:
@@ -145,7 +148,7 @@ def _keys_folder(lab: str) -> Path:
     return platformdirs.user_data_path(APPLICATION) / "keys" / lab
 
 
-def _key_path(lab: str, public_key: str) -> Path:
+def key_path(lab: str, public_key: str) -> Path:
     return _keys_folder(lab) / f"{_file_name(public_key)}.key"
 
 

@@ -111,6 +111,17 @@ class Ledger:
         """The key that must sign the next entry."""
         return self.checkpoint().key
 
+    @property
+    def key_file(self) -> Path:
+        """Where this account keeps the private half of that key."""
+        return account.key_path(self.id, self.public_key)
+
+    def can_sign(self, public_key: str) -> bool:
+        """Whether this account holds that key, undamaged."""
+        with suppress(Unavailable):
+            return not self._as_stranger and bool(account.load_key(self.id, public_key))
+        return False
+
     def head(self) -> Entry:
         return self._entry_at(self.checkpoint())
 
@@ -189,12 +200,12 @@ class Ledger:
         if self._as_stranger or not account.has_keys(self.id) or not os.access(self.folder, os.W_OK):
             return query(self._replay(projection))
         head = self.checkpoint()
-        if not account.has_key(self.id, head.key):
-            return query(self._replay(projection))
         if account.recall(self.id) == RememberedHead(self.id, head, str(self.folder)):
             with suppress(Altered, UnusableIndex), closing(Index(self.folder)) as stored:
                 if stored.seal and (stored.seal.head, stored.seal.version) == (head, projection.version):
                     return query(View(stored.get, self._entry_at(head)))
+        if not self.can_sign(head.key):
+            return query(self._replay(projection))
         with suppress(Altered, UnusableIndex), ExitStack() as stack:
             with self._locked(to_append=False) as head:
                 state = stack.enter_context(self._state(projection, head))
@@ -241,6 +252,7 @@ class Ledger:
             reached = False
             for _, head in follow(self._repository, None, self._repository.tip()):
                 reached = reached or own is None or head == own.head
+            self._refuse_copy(head)
             lost = lost if reached else own
             if lost is None and (witnessed := elsewhere()):
                 lost = RememberedHead(self.id, witnessed, "")
@@ -327,6 +339,24 @@ class Ledger:
         if self._as_stranger:
             raise Unavailable("The ledger was opened as a stranger's, without its key.", "Open the lab itself.")
 
+    def _original(self, head: Checkpoint) -> Path | None:
+        """The folder where this account works on the ledger, if that is another, and lacks nothing that this has."""
+        own = account.recall(self.id)
+        with suppress(OSError, LedgerError):  # It has moved, or is damaged.
+            if own and not self.folder.samefile(own.folder):
+                there = Repository(Path(own.folder))
+                if not any(there.commits(there.tip(), commit) for commit in {own.head.commit, head.commit}):
+                    return there.folder
+        return None
+
+    def _refuse_copy(self, head: Checkpoint) -> None:
+        if original := self._original(head):
+            raise LedgerError(
+                f"This is a copy of the ledger in {original}, which any entry here would leave cut short. Nothing was "
+                "recorded.",
+                f"Work in {original.parent}. To carry on here instead, first rename or remove that lab.",
+            )
+
     @contextmanager
     def _locked(self, *, to_append: bool = True) -> Iterator[Checkpoint]:
         """Holds the write lock, and yields the head once it is remembered."""
@@ -335,7 +365,9 @@ class Ledger:
             raise LedgerError("A write was begun inside another.", "Append through the writer that you hold.")
         with self._repository.lock.held():
             head = self.checkpoint()
-            if account.has_key(self.id, head.key):
+            if to_append:
+                self._refuse_copy(head)
+            if account.has_key(self.id, head.key) and not self._original(head):
                 # A reader carries on without; a writer stops, or ever more entries would go unguarded.
                 with suppress(*() if to_append else (Unavailable,)):
                     account.remember(self.id, head, self.folder)

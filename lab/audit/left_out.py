@@ -8,6 +8,11 @@ from lab.schema.value import Value
 from ledger import Blobs
 
 WITHHELD = "its authors withheld it"
+UNSIGNED = (
+    "This bundle is UNSIGNED: it was made without the lab's key. Its entries are signed and fix its stored files, but "
+    "anybody could have cut off later entries, left files out, or written its pages and redacted copies. Compare its "
+    "head with one that you trust, and make the pages anew with `lab report` and `lab export`."
+)
 
 
 class LeftOut(Value):
@@ -19,9 +24,10 @@ class LeftOut(Value):
 class PartialBlobs(Blobs):
     """Reading a file that was left out gives its redacted copy, if it has one. It never passes for the original."""
 
-    def __init__(self, folder: Path, left_out: Mapping[str, LeftOut], redacted: Path) -> None:
+    def __init__(self, folder: Path, left_out: Mapping[str, LeftOut], redacted: Path, signed: bool = True) -> None:
         super().__init__(folder)
         self.left_out = left_out
+        self.signed = signed  # Whether the lab's key vouches for what is left out.
         self._redacted = redacted
 
     def __contains__(self, digest: str) -> bool:

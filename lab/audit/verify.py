@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lab.audit.left_out import LeftOut
+from lab.audit.left_out import LeftOut, PartialBlobs
 from lab.audit.replay import Replay
 from lab.schema.errors import EnvironmentFailed
 from lab.schema.value import Value
@@ -37,6 +37,7 @@ class Verified(Value):
     verdicts: int
     files: int
     left_out: dict[str, LeftOut]  # Of a bundle, by SHA-256.
+    unsigned: bool  # Of a bundle that was made without the lab's key.
     recoveries: list[Recovery]
     witnesses: list[WitnessReport]
 
@@ -80,6 +81,7 @@ def verify(ledger: Ledger, blobs: Blobs, evidence: Evidence) -> Verified:
         verdicts=replay.verdicts,
         files=len(replay.checked),
         left_out=replay.left_out,
+        unsigned=isinstance(blobs, PartialBlobs) and not blobs.signed,
         recoveries=[Recovery(entry=one.seq, **one.body) for one in replay.recoveries],
         witnesses=list(witnesses.latest.values()),
     )

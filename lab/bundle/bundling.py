@@ -36,6 +36,7 @@ class Bundled(Value):
     head: str
     entries: int
     files: int
+    unsigned: bool
     left_out: dict[str, LeftOut]
 
 
@@ -50,7 +51,6 @@ def bundle(
 ) -> Bundled:
     """It works from a copy of the ledger, so that the bundle is of one moment whoever writes meanwhile."""
     _refuse_to_replace(target, ledger.id)
-    ledger.sign(contents.NAMESPACE, b"", ledger.public_key)  # Without the key, fail before the work.
     blobs, leaks = Blobs(paths.blobs), Leaks(paths.root)
     with TemporaryDirectory(prefix="lab-bundle-") as scratch:
         copy, redacted = LabPaths(Path(scratch).resolve()), Path(scratch, "redacted")
@@ -62,7 +62,10 @@ def bundle(
                 file for entry in frozen.entries() if (event := event_of(entry)) for file in blob_refs(event, blobs)
             )
             kept, left_out = select(referenced, _steps(frozen), blobs, options, leaks, redacted)
-            manifest = Manifest(lab=verified.lab, head=verified.head, entries=verified.entries, left_out=left_out)
+            signed = ledger.can_sign(frozen.public_key)
+            manifest = Manifest(
+                lab=verified.lab, head=verified.head, entries=verified.entries, signed=signed, left_out=left_out
+            )
             written = pages(copy, PartialBlobs(paths.blobs, left_out, redacted))
             with draft(target.parent, 0o644) as file:
                 with ZipWriter(file, frozen.head()) as zipped:
@@ -80,7 +83,9 @@ def bundle(
     with target.open("rb") as done:
         sha256 = hashlib.file_digest(done, "sha256").hexdigest()
     figures = {"bytes": target.stat().st_size, "entries": verified.entries, "files": len(kept)}
-    return Bundled(path=str(target), sha256=sha256, head=verified.head, left_out=left_out, **figures)
+    return Bundled(
+        path=str(target), sha256=sha256, head=verified.head, unsigned=not signed, left_out=left_out, **figures
+    )
 
 
 def _refuse_to_replace(target: Path, lab_id: str) -> None:

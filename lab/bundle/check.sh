@@ -35,7 +35,11 @@ grep -q "^ \"head\": $prev," bundle.json || fail "entry $seq is missing, or the 
 [ -z "$wanted" ] || fail "the ledger does not hold the head $wanted"
 
 # 2. The lab signed the sums of all the other files.
-signed bundle SHA256SUMS || fail "SHA256SUMS is not as the lab signed it"
+if grep -q '^ "signed": false,' bundle.json && [ ! -e SHA256SUMS.sig ]; then
+  echo "UNSIGNED: made without the lab's key. Only the entries, and the files that they name, are the lab's word."
+else
+  signed bundle SHA256SUMS || fail "SHA256SUMS is not as the lab signed it"
+fi
 sha -c SHA256SUMS > "$work/sums" 2>&1 || fail "$(grep -v ': OK$' "$work/sums" | head -n 1)"
 
 # 3. Each file that an entry names is here under its own hash, or is declared as left out.

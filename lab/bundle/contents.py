@@ -17,6 +17,7 @@ class Manifest(Value):
     lab: str
     head: str
     entries: int = Field(ge=1)
+    signed: bool = True  # False if it was made without the lab's key.
     left_out: dict[str, LeftOut]  # By SHA-256.
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from lab.audit.left_out import UNSIGNED
 from lab.bundle import contents
 from lab.bundle.contents import Manifest
 from lab.export.documents import Table, markdown
@@ -24,7 +25,7 @@ def describe(manifest: Manifest, parts: Iterable[ListedFile], time: str, licence
     held: list[dict[str, Any]] = [
         {"@id": contents.ENTRIES, "@type": "Dataset", "name": f"all {manifest.entries} entries, with their signatures"},
         {"@id": contents.SUMS, "@type": "File", "name": "the SHA-256 of every file outside the ledger"},
-        {"@id": contents.SIGNATURE, "@type": "File", "name": "the lab's signature of those sums"},
+        *[{"@id": contents.SIGNATURE, "@type": "File", "name": "the lab's signature of those sums"}] * manifest.signed,
         *map(_file, parts),
     ]
     absent = [
@@ -51,7 +52,8 @@ def describe(manifest: Manifest, parts: Iterable[ListedFile], time: str, licence
 def readme(guide: str, manifest: Manifest) -> str:
     rows = [(sha, gone.what, gone.why, "yes" if gone.redacted else "no") for sha, gone in manifest.left_out.items()]
     table = markdown([Table(("SHA-256", "file", "why", "redacted copy"), rows)]) if rows else "Nothing.\n"
-    return guide.format(lab=manifest.lab, head=manifest.head, entries=manifest.entries) + table
+    notice = "" if manifest.signed else f"\n\n{UNSIGNED}"
+    return guide.format(lab=manifest.lab, head=manifest.head, entries=manifest.entries, notice=notice) + table
 
 
 def _file(part: ListedFile) -> dict[str, Any]:

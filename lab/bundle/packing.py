@@ -54,4 +54,5 @@ def seal(zipped: ZipWriter, manifest: Manifest, licence: str, sign: Callable[[by
     zipped.add(crate.METADATA, json.dumps(description, indent=1).encode(), "the RO-Crate description")
     sums = "".join(f"{part.sha256}  {part.name}\n" for part in zipped.listed).encode()
     zipped.add(contents.SUMS, sums)
-    zipped.add(contents.SIGNATURE, sign(sums).encode())
+    if manifest.signed:
+        zipped.add(contents.SIGNATURE, sign(sums).encode())

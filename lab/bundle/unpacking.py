@@ -1,7 +1,7 @@
 """Turns a bundle back into a lab's folder, and raises at the first thing that is wrong.
 
 1. Its entries form a signed chain.
-2. The lab's key signed the list of all its other files, which are those and no others.
+2. It lists all its other files, and the lab's key signed that list, unless the bundle says that it is unsigned.
 3. Its manifest names the last of its entries.
 
 What the entries say is then for `verify` to check.
@@ -28,15 +28,15 @@ from ledger.entry import FORMAT
 def unpack(file: Path, paths: LabPaths) -> PartialBlobs:
     with archive.opened(file) as zipped:
         manifest = _manifest(zipped)
-        blobs = PartialBlobs(paths.blobs, manifest.left_out, paths.runs / "redacted")
-        unread = set(zipped.members) - {contents.SUMS, contents.SIGNATURE}
+        blobs = PartialBlobs(paths.blobs, manifest.left_out, paths.runs / "redacted", manifest.signed)
+        unread = set(zipped.members) - {contents.SUMS, *[contents.SIGNATURE] * manifest.signed}
         try:
             last = Ledger.from_files(paths.ledger, _entries(zipped, manifest.entries, unread)).checkpoint()
         except Tampered as error:
             raise Tampered(error.message, ASK_AGAIN, error.seq) from error
         if last.hash != manifest.head:
             raise Tampered(f"The bundle's entries do not end with the head that it names, {manifest.head}.", ASK_AGAIN)
-        for name, sha256 in _signed_sums(zipped, last.key).items():
+        for name, sha256 in _sums(zipped, last.key if manifest.signed else None).items():
             _take(zipped, name, sha256, _place(name, blobs, paths))
             unread.discard(name)
         if unread:
@@ -74,9 +74,9 @@ def _entries(zipped: Archive, count: int, unread: set[str]) -> Iterator[StoredEn
         yield stored
 
 
-def _signed_sums(zipped: Archive, key: str) -> dict[str, str]:
-    sums, signature = zipped.read(contents.SUMS), zipped.read(contents.SIGNATURE).decode("latin-1")
-    if sshsig.own_signer(signature, contents.NAMESPACE, sums) != key:
+def _sums(zipped: Archive, key: str | None) -> dict[str, str]:
+    sums = zipped.read(contents.SUMS)
+    if key and sshsig.own_signer(zipped.read(contents.SIGNATURE).decode("latin-1"), contents.NAMESPACE, sums) != key:
         raise Tampered(f"The bundle's {contents.SUMS} is not as the lab's key signed it.", ASK_AGAIN)
     return {line[66:]: line[:64] for line in sums.decode(errors="replace").splitlines()}
 

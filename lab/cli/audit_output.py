@@ -8,7 +8,6 @@ from lab.queries.numbers import count
 from lab.render.page import Page
 
 if TYPE_CHECKING:
-    from lab.audit.left_out import LeftOut
     from lab.audit.reproduction import Reproduced
     from lab.audit.verify import Verified
     from lab.bundle.bundling import Bundled
@@ -26,7 +25,7 @@ def verified(page: Page, view: Verified) -> None:
     for recovery in view.recoveries:
         lost = f"entry {recovery.lost.get('seq')} ({recovery.lost.get('hash')})"
         page.say(f"Entry {recovery.entry} is a recovery, which lost {lost}: {recovery.reason}", style="yellow")
-    _left_out(page, view.left_out)
+    _shortcomings(page, view)
 
 
 def bundled(page: Page, view: Bundled) -> None:
@@ -37,15 +36,19 @@ def bundled(page: Page, view: Bundled) -> None:
         f"It holds {count(view.entries, 'entry')} and {count(view.files, 'stored file')}, in {view.bytes:,} bytes."
     )
     page.verbatim(f"Head: {view.head}")
-    _left_out(page, view.left_out)
+    _shortcomings(page, view)
     if any(gone.why == WITHHELD for gone in view.left_out.values()):
         page.say("A step's tables and logs may quote its inputs. `--leave-out ID/PHASE.STEP` withholds them too.")
     if any(gone.why != WITHHELD for gone in view.left_out.values()):
         page.say("If a file only looks private, `--publish HASH` puts it in as it is.")
 
 
-def _left_out(page: Page, files: dict[str, LeftOut]) -> None:
-    if files:
+def _shortcomings(page: Page, view: Verified | Bundled) -> None:
+    from lab.audit.left_out import UNSIGNED
+
+    if view.unsigned:
+        page.say(UNSIGNED, style="bold yellow")
+    if files := view.left_out:
         page.say(f"Left out of the bundle, and so not checked there: {count(len(files), 'file')}.", style="yellow")
     for sha256, gone in [*files.items()][:MOST_LISTED]:
         page.say(f"{sha256[:12]} {gone.what}: {gone.why}.{' A redacted copy is in.' * gone.redacted}", 2)

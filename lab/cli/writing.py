@@ -26,16 +26,21 @@ def init(shell: Shell, folder: Annotated[Path | None, typer.Argument(metavar="[D
 
     lab = Lab.init(folder or shell.folder or ".")
     guide, *schemas = public(write_guide)(lab.paths)
+    key = lab.journal.ledger.key_file
     connect = [sys.executable, "-P", "-m", "lab", "mcp", "--lab", str(lab.root)]
 
     def draw(page: Page, _: object) -> None:
         page.say(f"Made a lab in {lab.root}.")
+        page.say("Nothing can be added to it without its signing key, which is kept outside that folder:")
+        page.verbatim(str(key), 2)
+        page.say("Back the key up now, with `lab key export FILE`.")
         page.say(f"{guide.relative_to(lab.root)} is a guide for agents. An MCP client connects with this command:")
         page.verbatim(shlex.join(connect), 2)
         page.say("Next: there, write a protocol (`lab new` has templates), then `lab register FILE`.", style="cyan")
 
     shell.show(
-        {"root": lab.root, "id": lab.journal.ledger.id, "guide": guide, "schemas": schemas, "mcp": connect}, draw
+        {"root": lab.root, "id": lab.journal.ledger.id, "key": key, "guide": guide, "schemas": schemas, "mcp": connect},
+        draw,
     )
 
 

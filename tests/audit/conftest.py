@@ -19,7 +19,7 @@ def _original(tmp_path_factory):
         with Lab.init(folder / "lab") as lab:
             write_history(Bench(lab, folder / "files"))
             lab.bundle(folder / "bundle.zip")
-    return folder
+    return folder.rename(folder.with_suffix(".moved"))  # Or each test's lab would be a copy, and refuse writes.
 
 
 @pytest.fixture

@@ -2,8 +2,12 @@
 
 import shutil
 import stat
+import subprocess
+from pathlib import Path
 
-from tests.audit.support import cli, entries_of, log_in
+import pytest
+
+from tests.audit.support import cli, entries_of, log_in, members_of, zipped
 
 
 def write(root):
@@ -31,6 +35,50 @@ def test_restore_an_old_backup(root, tmp_path):
     assert "records its loss" in cli(root, "verify", "--head", lost, "--json").error["message"]
 
 
+def test_a_mistyped_command_in_a_backup_leaves_the_original_whole(root, tmp_path):
+    backup, before = shutil.copytree(root, tmp_path / "backup"), entries_of(root)
+    assert cli(backup, "status").status == 0
+    error = cli(backup, "run", "godo", "--json").error
+    assert error["code"] == "bad-input" and f"Work in {root}." in error["fix"]
+    assert entries_of(backup) == before and cli(root, "verify").status == 0
+    root.rename(tmp_path / "retired")
+    assert (write(backup), cli(backup, "verify").status) == (3, 0)
+
+
+def test_init_says_where_the_key_is_and_how_to_back_it_up(tmp_path):
+    key = Path(cli(None, "init", tmp_path / "one", "--json").json["key"])
+    assert "PRIVATE KEY" in key.read_text()
+    said = cli(None, "init", tmp_path / "two").out
+    assert str(key.parents[1]) in said and "lab key export FILE" in said
+
+
+@pytest.mark.parametrize("lose", [Path.unlink, lambda key: key.write_text("")], ids=["gone", "damaged"])
+def test_a_lab_without_its_key_is_read_verified_and_bundled_as_unsigned(root, tmp_path, lose):
+    lose(next(tmp_path.rglob("*.key")))
+    (root / "ledger/index.sqlite").unlink()
+    for command in (["status"], ["log"], ["export"], ["verify"], ["results", "good", "test.score.scores"]):
+        assert cli(root, *command).status == 0
+    assert write(root) == 1
+    out = tmp_path / "b.zip"
+    assert "UNSIGNED" in cli(root, "bundle", "-o", out).out
+    assert "UNSIGNED" in cli(None, "verify", out).out
+    verified = cli(None, "verify", out, "--json").json
+    assert verified["unsigned"] and verified["head"] == cli(root, "verify", "--json").json["head"]
+    shutil.unpack_archive(out, tmp_path / "x")
+    assert "UNSIGNED" in subprocess.check_output(["sh", tmp_path / "x/check.sh"], text=True)
+    members = members_of(out)
+    assert b"UNSIGNED" in members["README.md"]
+    members[next(name for name in members if name.startswith("files/"))] += b"."
+    assert cli(None, "verify", zipped(tmp_path / "altered.zip", members)).status == 5
+
+
+def test_a_bundle_stripped_of_its_signature_does_not_pass_as_signed(bundle, tmp_path):
+    assert not cli(None, "verify", bundle, "--json").json["unsigned"]
+    members = members_of(bundle)
+    del members["SHA256SUMS.sig"]
+    assert cli(None, "verify", zipped(tmp_path / "stripped.zip", members)).status == 5
+
+
 def test_a_lab_carries_on_under_a_new_key(root, tmp_path):
     old = cli(root, "key", "--json").json
     new = cli(root, "key", "rotate", "--json").json
@@ -46,11 +94,7 @@ def test_a_lab_moves_to_another_machine(root, tmp_path, monkeypatch):
     assert stat.S_IMODE(key.stat().st_mode) == 0o600
     shutil.move(root, moved)
     log_in(monkeypatch, tmp_path / "new machine")
-    assert (cli(moved, "verify").status, write(moved), cli(moved, "bundle", "-o", tmp_path / "b.zip").status) == (
-        0,
-        1,
-        1,
-    )
+    assert (cli(moved, "verify").status, write(moved)) == (0, 1)
     assert cli(stale, "key", "import", key).status == 5, "an incomplete copy shows"
     assert cli(moved, "key", "import", key).status == 0
     assert (write(moved), cli(moved, "verify").status) == (3, 0)

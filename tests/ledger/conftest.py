@@ -26,7 +26,7 @@ def ledger_template(tmp_path_factory):
         with Ledger.create(root / "ledger", "tester") as ledger:
             for number in range(1, 6):
                 add(ledger, f"note{number}", f"text {number}")
-    return root
+    return root.rename(root.with_suffix(".moved"))  # Or each test's ledger would be a copy, and refuse writes.
 
 
 @pytest.fixture

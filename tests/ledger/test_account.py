@@ -82,8 +82,28 @@ def test_another_ledger_may_take_the_place_of_one_that_moved(ledger, tmp_path):
     assert add(Ledger(other.folder.rename(ledger.folder)), "first").seq == 1
 
 
-def test_work_in_a_copy_cannot_be_left_behind(ledger):
-    add(copy_of(ledger, "scratch"), "failed attempt")
+def test_a_copy_can_be_read_and_takes_no_entry_while_the_original_stands(ledger):
+    backup = copy_of(ledger, "backup")
+    assert look_up(backup, "count") == "5"
+    for write in (lambda: add(backup, "slip"), lambda: backup.rotate_key("tester")):
+        with pytest.raises(LedgerError, match=f"copy of the ledger in {ledger.folder}"):
+            write()
+    add(ledger, "next")
+    with pytest.raises(LedgerError, match="copy of the ledger"):
+        backup.recover("tester", "it says that it was cut short")
+    assert len(audit(ledger.folder)) == 7 and len(audit(backup.folder, as_stranger=True)) == 6
+
+
+def test_a_copy_takes_over_from_an_original_that_lost_entries(ledger):
+    backup = copy_of(ledger, "backup")
+    cut_back(ledger.folder, 3)
+    assert add(backup, "next").seq == 6
+
+
+def test_work_in_a_copy_cannot_be_left_behind(ledger, tmp_path):
+    scratch, hidden = copy_of(ledger, "scratch"), ledger.folder.rename(tmp_path / "hidden")
+    add(scratch, "failed attempt")
+    hidden.rename(ledger.folder)
     with pytest.raises(Tampered, match="scratch"):
         add(ledger, "second attempt")
 
@@ -107,7 +127,9 @@ def test_a_ledger_made_anew_at_the_same_path_names_the_one_before(ledger):
 
 def test_putting_another_ledger_in_place_can_be_recorded(ledger, tmp_path):
     identity, other = ledger.id, Ledger.create(tmp_path / "other", "tester")
-    assert restore(ledger, other).recover("tester", "swapped").body["lost"]["lab"] == identity
+    swapped = restore(ledger, other)
+    shutil.rmtree(other.folder)
+    assert swapped.recover("tester", "swapped").body["lost"]["lab"] == identity
     assert len(audit(ledger.folder)) == 2
 
 

@@ -115,6 +115,7 @@ def test_a_clone_or_a_collected_ledger_carries_on(ledger, tmp_path):
     git(ledger.folder, "gc", "--quiet")
     add(ledger, "after gc")
     git(tmp_path / "clone", "clone", "--bare", "--no-local", str(ledger.folder), str(tmp_path / "clone"))
+    shutil.rmtree(ledger.folder)
     add(Ledger(tmp_path / "clone"), "after clone")
     assert len(audit(tmp_path / "clone")) == 8
 
