@@ -32,7 +32,7 @@ def test_entries_are_canonical_json_chained_by_their_stored_bytes(ledger):
     data, _ = stored(ledger.folder, 2)
     assert hashlib.sha256(data).hexdigest() == entries[2].hash
     assert data.decode() == (
-        '{"actor":"tester","body":{"name":"note2","text":"text 2"},"format":1,"kind":"note",'
+        '{"actor":"tester","body":{"name":"note2","text":"text 2"},"format":2,"kind":"note",'
         f'"prev":"{entries[1].hash}","seq":2,"time":"{entries[2].time}"}}'
     )
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from ledger import Entry, Ledger, Tampered, Unavailable, account, canonical, sshsig
 from ledger.chain import StoredEntry, check, follow
-from ledger.entry import NAMESPACE
+from ledger.entry import FORMAT, NAMESPACE
 from ledger.hashtree import digest
 from ledger.history import History, pack
 from ledger.repository import Repository
@@ -287,8 +287,8 @@ def test_a_stranger_finds_truncation_through_a_given_head(ledger, log_in):
 
 
 def test_a_newer_format_asks_for_an_upgrade(ledger):
-    resign(ledger, 5, format=2, added="field")
-    with pytest.raises(Unavailable, match="format 2"):
+    resign(ledger, 5, format=FORMAT + 1, added="field")
+    with pytest.raises(Unavailable, match=f"format {FORMAT + 1}"):
         audit(ledger.folder)
 
 
