@@ -1,5 +1,6 @@
 """Commands that open the lab to agents, and look after their runs."""
 
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,17 +9,37 @@ from typing import Annotated
 import typer
 
 from lab.cli.shell import Id, Shell, command
+from lab.cli.writing import draw_launch
 from lab.render import terminal
 from lab.render.page import Page
+from lab.scaffold.launch import launch
 from lab.schema.errors import BadInput, EnvironmentFailed
 
 serves = command("Agents")
 
 
 @serves
-def mcp(shell: Shell) -> None:
+def mcp(
+    shell: Shell,
+    fallback: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Set a variable unless the client did. Repeatable.")
+    ] = None,
+    show_command: Annotated[
+        bool, typer.Option("--show-command", help="Only print the command for a client, with this shell's variables.")
+    ] = False,
+) -> None:
     """Give an agent on this account the lab's tools, over MCP on stdin and stdout."""
-    from lab.server.service import serve_stdio
+    if show_command:
+        found = launch(shell.lab.root)
+        shell.show({"mcp": found.command, "withheld": found.withheld}, lambda page, _: draw_launch(page, found))
+        return
+    for text in fallback or ():
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise BadInput(f"`--fallback {text}` is unclear.", "Write `--fallback NAME=VALUE`.")
+        os.environ.setdefault(name, value)
+
+    from lab.server.service import serve_stdio  # Only now, since libraries read variables as they are imported.
     from lab.server.workspace import AgentWorkspace
 
     serve_stdio(AgentWorkspace(shell.lab.paths, shell.lab.journal.actor))

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,6 +11,7 @@ from lab.cli.progress import watching
 from lab.cli.shell import GATE_NOT_PASSED, File, Shell, command
 from lab.render import notices
 from lab.render.page import Page
+from lab.scaffold.launch import Launch, launch
 from lab.schema.errors import BadInput
 
 writes = command("Write")
@@ -27,7 +27,7 @@ def init(shell: Shell, folder: Annotated[Path | None, typer.Argument(metavar="[D
     lab = Lab.init(folder or shell.folder or ".")
     guide, *schemas = public(write_guide)(lab.paths)
     key = lab.journal.ledger.key_file
-    connect = [sys.executable, "-P", "-m", "lab", "mcp", "--lab", str(lab.root)]
+    connect = launch(lab.root)
 
     def draw(page: Page, _: object) -> None:
         page.say(f"Made a lab in {lab.root}.")
@@ -35,13 +35,26 @@ def init(shell: Shell, folder: Annotated[Path | None, typer.Argument(metavar="[D
         page.verbatim(str(key), 2)
         page.say("Back the key up now, with `lab key export FILE`.")
         page.say(f"{guide.relative_to(lab.root)} is a guide for agents. An MCP client connects with this command:")
-        page.verbatim(shlex.join(connect), 2)
+        draw_launch(page, connect)
         page.say("Next: there, write a protocol (`lab new` has templates), then `lab register FILE`.", style="cyan")
 
     shell.show(
-        {"root": lab.root, "id": lab.journal.ledger.id, "key": key, "guide": guide, "schemas": schemas, "mcp": connect},
+        {
+            "root": lab.root,
+            "id": lab.journal.ledger.id,
+            "key": key,
+            "guide": guide,
+            "schemas": schemas,
+            "mcp": connect.command,
+        },
         draw,
     )
+
+
+def draw_launch(page: Page, connect: Launch) -> None:
+    page.verbatim(shlex.join(connect.command), 2)
+    if connect.withheld:
+        page.say(f"It leaves out {', '.join(connect.withheld)}, which may hold a secret. Have the client pass that on.")
 
 
 @writes

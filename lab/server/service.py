@@ -69,14 +69,14 @@ def _described(name: str, tool: type[Tool]) -> types.Tool:
         name=name,
         description=" ".join(inspect.cleandoc(tool.__doc__ or "").split()),
         input_schema=schema,
-        annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
+        annotations=tool.effects,
     )
 
 
 def _result(workspace: AgentWorkspace, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
     error: LabError | None = None
     try:
-        answer = _answer(workspace, name, arguments)
+        answer = workspace.slow_calls.answer(lambda: _answer(workspace, name, arguments), may_pile_up=name != "collect")
     except LabError as raised:
         if isinstance(error := raised, EnvironmentFailed | VerificationFailed):
             _log.warning("%r for %s: %r", name, workspace.actor, str(error))

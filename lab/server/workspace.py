@@ -16,6 +16,7 @@ from lab.registration.pinning import files_under
 from lab.registration.upload_policy import stays_inside
 from lab.schema.errors import BadInput, EnvironmentFailed, Refused, VerificationFailed
 from lab.schema.fixes import Fix
+from lab.server.calls import SlowCalls
 from lab.store.paths import LabPaths
 
 MAX_FILES = 5000
@@ -36,6 +37,7 @@ class AgentWorkspace:
     # Held while files are written or submitted, so that what was looked at is what is recorded.
     lock: threading.Lock = field(default_factory=threading.Lock)
     rehearsal: Future[Any] | None = None  # The latest.
+    slow_calls: SlowCalls = field(default_factory=SlowCalls)
 
     @property
     def folder(self) -> Path:

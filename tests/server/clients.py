@@ -11,6 +11,8 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
+from lab.server.service import service
+from lab.server.workspace import AgentWorkspace
 from tests.lab.bench import SCORE, SEARCHES, gated
 
 
@@ -76,6 +78,16 @@ def over_stdio(root, **options):
     return _connected(
         Client(StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ)), **options)
     )
+
+
+def launched(command, variables):
+    """The SDK adds only the few variables that it passes to any server."""
+    return _connected(Client(StdioServerParameters(command=command[0], args=command[1:], env=variables)))
+
+
+def in_process(lab):
+    workspace = AgentWorkspace(lab.paths, lab.journal.actor)
+    return _connected(Client(service(lambda _: workspace)))
 
 
 def over_http(url, token, **options):

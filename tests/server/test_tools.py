@@ -1,15 +1,22 @@
 import base64
 import json
+import os
 import re
+import shlex
+import threading
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lab.registration.pinning import Pinner
 from lab.scaffold.guide import GUIDE
-from lab.server import answers
-from tests.lab.bench import command
-from tests.server.clients import over_stdio
+from lab.server import answers, calls
+from lab.server.tools import TOOLS
+from tests.audit.support import cli
+from tests.docs.pages import page as manual
+from tests.lab.bench import SCORE, command
+from tests.server.clients import in_process, launched, over_stdio
 
 PROTOCOL, SCRIPT, AFTER, CLAIM = re.findall(r"```\w+\n(.*?)```", GUIDE.read_text(), re.DOTALL)
 
@@ -76,6 +83,53 @@ def test_the_guides_example_goes_from_registration_through_a_failure_and_a_refus
     assert {entry.actor for entry in entries} == {actor} and entries[-1].kind == "refused"
     assert "refused: threshold-test by no-retry" in agent("log", id="threshold-test")[-1]
     lab.verify()
+
+
+def test_every_tool_gives_all_four_hints_as_the_manual_does(served):
+    expected = dict.fromkeys(TOOLS, (True, False, True, False))
+    for names, *hints in re.findall(r"^\| (`.*`) \| (yes|no) \| (yes|no) \| (yes|no) \|", manual("agents.md"), re.M):
+        expected |= dict.fromkeys(re.findall(r"\w+", names), (False, *(hint == "yes" for hint in hints)))
+    hints = {tool.name: tool.annotations for tool in served.agent("curious").tools()}
+    given = {
+        name: (h.read_only_hint, h.destructive_hint, h.idempotent_hint, h.open_world_hint) for name, h in hints.items()
+    }
+    assert given == expected and given["rehearse"] == (False, True, False, True)
+
+
+def test_a_call_that_outlasts_a_clients_patience_goes_on_and_is_collected(bench, monkeypatch):
+    downloaded, pin = threading.Event(), Pinner.pin
+    monkeypatch.setattr(Pinner, "pin", lambda *arguments: downloaded.wait() and pin(*arguments))
+    with in_process(bench.lab) as agent:
+        file = agent.protocol("large")
+        with monkeypatch.context() as patch:
+            patch.setattr(calls, "PATIENCE_SECONDS", 0.05)
+            patch.setattr(calls, "MAX_TICKETS", 3)
+            slow = agent("register", file=file), agent("check", file="absent.yaml"), agent("files")
+            assert [answer["state"] for answer in slow] == ["working"] * 3
+            assert "collect(ticket=1)" in agent.error("register", file=file)["fix"]
+        assert agent("collect", ticket=1, wait=0) == slow[0]
+        downloaded.set()
+        assert agent("collect", ticket=1)["state"] == agent("collect", ticket=1)["state"] == "registered"
+        assert "absent.yaml" in agent.error("collect", ticket=2)["message"]
+        assert file in agent("collect", ticket=3)["files"]
+        assert "no ticket" in agent.error("collect", ticket=9)["message"]
+    assert [entry.kind for entry in bench.lab.log("large")] == ["registered"]
+
+
+def test_the_command_that_init_prints_carries_what_a_client_drops_and_no_secret(bench, tmp_path, monkeypatch):
+    carried = {"HF_HOME": str(tmp_path / "my hub"), "CUDA_VISIBLE_DEVICES": "", "SSH_AUTH_SOCK": "of-an-old-login"}
+    secret = {"HF_TOKEN": "hunter2", "https_proxy": "ada:hunter2@proxy.invalid", "MY_API_KEY": "hunter2"}
+    for name, value in (carried | secret).items():
+        monkeypatch.setenv(name, value)
+    said = bench.cli("init", root := tmp_path / "fresh").stdout
+    assert "hunter2" not in said and "HF_TOKEN" in said and "https_proxy" in said
+    assert not any(b"hunter2" in path.read_bytes() for path in root.rglob("*") if path.is_file())
+    [command] = [shlex.split(line) for line in said.splitlines() if " mcp " in line]
+    assert json.loads(cli(root, "mcp", "--show-command", "--json").out)["mcp"] == command
+    expected = carried | {"SSH_AUTH_SOCK": "of-the-client"}
+    script = f"import os\nassert {expected!r}.items() <= os.environ.items()\n{SCORE}"
+    with launched(command, {"PATH": os.defpath, "SSH_AUTH_SOCK": "of-the-client"}) as agent:
+        assert agent.run("bare", script=script)["state"] == "passed"
 
 
 def test_a_client_of_the_older_protocol_is_served_too(served):
@@ -150,7 +204,8 @@ def test_every_template_that_needs_no_model_passes_its_check_on_a_served_lab(ser
 def test_a_run_outlives_the_client_and_its_server_and_withdrawing_stops_it(bench):
     script = "import time; time.sleep(600)"
     with over_stdio(bench.lab.root) as agent:
-        assert len(json.dumps([tool.model_dump(exclude_none=True) for tool in agent.tools()])) < 12_000
+        for_the_model = [tool.model_dump(exclude_none=True, exclude={"annotations"}) for tool in agent.tools()]
+        assert len(json.dumps(for_the_model)) < 11_000
         assert "protocols/lab.toml" in agent.error("upload", file="lab.toml", text="")["fix"]
         agent("register", file=agent.protocol("slow", script=script))
         assert "queue" in agent("run", id="slow", wait=0)
@@ -165,7 +220,7 @@ def test_init_writes_the_guide_and_schemas_and_keeps_a_projects_own_guide(bench,
     made = json.loads(bench.cli("init", tmp_path / "fresh", "--json").stdout)
     assert (tmp_path / "fresh/AGENTS.md").read_text() == GUIDE.read_text()
     assert "phases" in json.loads((tmp_path / "fresh/protocols/protocol.schema.json").read_text())["properties"]
-    assert made["mcp"][-3:] == ["mcp", "--lab", str(tmp_path / "fresh")]
+    assert "mcp" in made["mcp"] and made["mcp"][-2:] == ["--lab", str(tmp_path / "fresh")]
     own = bench.write("AGENTS.md", "Ours.")
     assert "protocols/AGENTS.md" in bench.cli("init", bench.folder).stdout
     assert own.read_text() == "Ours." and (bench.folder / "protocols/AGENTS.md").is_file()

@@ -3,7 +3,7 @@
 from lab.server.tools.base import Tool
 from lab.server.tools.committing import Claim, Register, Retract, Run, Withdraw
 from lab.server.tools.learning import Guide, Instruments, Schema
-from lab.server.tools.reading import Diff, Log, Logs, Results, Show, Status
+from lab.server.tools.reading import Collect, Diff, Log, Logs, Results, Show, Status
 from lab.server.tools.writing import Check, Files, New, Rehearse, Remove, Upload
 
 TOOLS: dict[str, type[Tool]] = {
@@ -12,6 +12,6 @@ TOOLS: dict[str, type[Tool]] = {
         *(Guide, Schema, Instruments),
         *(New, Upload, Files, Remove, Check, Rehearse),
         *(Register, Run, Withdraw, Claim, Retract),
-        *(Status, Results, Logs, Show, Log, Diff),
+        *(Status, Results, Logs, Show, Log, Diff, Collect),
     )
 }

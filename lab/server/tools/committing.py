@@ -7,7 +7,7 @@ from lab import Lab
 from lab.registration.source import Source
 from lab.schema.claim import Claim as WrittenClaim
 from lab.server import answers
-from lab.server.tools.base import File, Id, Reason, Tool, Wait
+from lab.server.tools.base import RUNS_CODE, File, Id, Reason, Tool, Wait, changes
 from lab.server.tools.reading import Status
 from lab.server.workspace import AgentWorkspace
 
@@ -17,7 +17,7 @@ _one_claim_at_a_time = threading.Lock()  # So that whose a claim is cannot chang
 class Register(Tool):
     """Copies a protocol's inputs and freezes it on the permanent record. `check` it first: refusals are recorded."""
 
-    read_only = False
+    effects = changes(destructive=False, idempotent=False, open_world=True)
     file: File
 
     def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
@@ -29,7 +29,7 @@ class Run(Tool):
     """Queues a registered protocol, or resumes an interrupted one, and gives its status. The run goes on without
     you: while the answer has `queue`, poll with `status`. Each cell gets one verdict, which is final."""
 
-    read_only = False
+    effects = RUNS_CODE
     id: Id
     wait: Wait = 20
 
@@ -44,7 +44,7 @@ class Run(Tool):
 class Withdraw(Tool):
     """Gives up a protocol, stopping its run. Free for cells that have not started; one that has counts as a failure."""
 
-    read_only = False
+    effects = changes(destructive=True, idempotent=False, open_world=False)
     id: Id
     reason: Reason
 
@@ -57,7 +57,7 @@ class Claim(Tool):
     """Puts a claim's file on record. It is `shipped`, or `blocked` until its challenges are answered. Its statements
     can never be edited, so try it first with `check`."""
 
-    read_only = False
+    effects = changes(destructive=False, idempotent=False, open_world=False)
     file: File
     check: bool = False
     """Give the answer, and record nothing."""
@@ -75,7 +75,7 @@ class Claim(Tool):
 class Retract(Tool):
     """Takes back a claim. It stays on view, marked as retracted."""
 
-    read_only = False
+    effects = changes(destructive=True, idempotent=False, open_world=False)
     id: str
     """The claim's id."""
     reason: Reason

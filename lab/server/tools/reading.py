@@ -11,7 +11,7 @@ from lab.queries.status import ProtocolStatus
 from lab.schema.errors import BadInput
 from lab.schema.fixes import Fix
 from lab.server import answers
-from lab.server.tools.base import Id, Offset, Tool, Wait
+from lab.server.tools.base import DOWNLOADS, READS, Id, Offset, Tool, Wait
 from lab.server.workspace import AgentWorkspace
 
 LOG_CHARACTERS = 3000
@@ -22,6 +22,7 @@ class Status(Tool):
     """Of a protocol: its state, each cell's checks beside what was measured, related failures and what to do next.
     Of a claim: its text and open challenges. Without `id`: the lab's latest work, and the queue."""
 
+    effects = READS
     id: str | None = None
     """The id of a protocol or claim."""
     wait: Wait = 0
@@ -46,6 +47,7 @@ class Status(Tool):
 class Results(Tool):
     """A page of a table that a step yielded. Without `table`, lists the protocol's tables."""
 
+    effects = READS
     id: Id
     table: str | None = None
     """PHASE.STEP.TABLE. Every step with metrics has the table `metrics`."""
@@ -79,6 +81,7 @@ class Results(Tool):
 class Logs(Tool):
     """The end of what a protocol's last steps printed, tracebacks included. With `name`, one log from its start."""
 
+    effects = READS
     id: Id
     name: str | None = None
     """As listed under `names`."""
@@ -104,6 +107,7 @@ class Logs(Tool):
 class Show(Tool):
     """A protocol as it was frozen, with its pins and every default filled in, and who registered it."""
 
+    effects = READS
     id: Id
 
     def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
@@ -113,6 +117,7 @@ class Show(Tool):
 class Log(Tool):
     """The ledger's latest entries, refusals included: all, or those about one protocol or claim."""
 
+    effects = READS
     id: str | None = None
     last: int = Field(20, ge=1, le=100)
 
@@ -123,6 +128,7 @@ class Log(Tool):
 class Diff(Tool):
     """What differs in method, bars, rows and code between a registered protocol and another, or a file."""
 
+    effects = DOWNLOADS
     old: Id
     new: str
     """A protocol's id, or the path of a protocol's file."""
@@ -131,3 +137,14 @@ class Diff(Tool):
         with workspace.lock:
             is_id = lab.journal.read(lambda state: state.has(self.new))
             return answers.brief(lab.diff(self.old, self.new if is_id else workspace.file(self.new)))
+
+
+class Collect(Tool):
+    """The answer of a call that said `working`, as one does that must fetch or hash a large model."""
+
+    effects = READS
+    ticket: int
+    wait: Wait = 45
+
+    def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
+        return workspace.slow_calls.collect(self.ticket, self.wait)

@@ -1,6 +1,5 @@
 """The tools for drafts. None of them touches the record."""
 
-import threading
 from base64 import b64decode
 from concurrent import futures
 from pathlib import Path
@@ -13,7 +12,8 @@ from lab import Lab
 from lab.scaffold import starters
 from lab.schema.errors import BadInput
 from lab.server import answers
-from lab.server.tools.base import File, Id, Offset, Tool, Wait
+from lab.server.calls import in_background
+from lab.server.tools.base import DOWNLOADS, READS, RUNS_CODE, File, Id, Offset, Tool, Wait, changes
 from lab.server.workspace import AgentWorkspace
 from ledger.files import write_private
 
@@ -24,7 +24,7 @@ class New(Tool):
     """Writes a template's files under protocols/ and shows the main one. Without `template`, lists the templates.
     The template `claim` drafts a claim from the verdicts of the protocol `id`."""
 
-    read_only = False
+    effects = changes(destructive=False, idempotent=True, open_world=False)
     template: str | None = None
     id: Id | None = None
     folder: str | None = None
@@ -48,7 +48,7 @@ class Upload(Tool):
     """Writes one file (a protocol, a claim, code or data), replacing any of that name. Give `text` or `base64`.
     Send a file over 2 MB in pieces, with `append`. Changing a file does not change what is registered."""
 
-    read_only = False
+    effects = changes(destructive=True, idempotent=False, open_world=False)
     file: str
     """A relative path under protocols/, such as protocols/my-test/score.py. Folders are made as needed."""
     text: str | None = None
@@ -82,6 +82,7 @@ class Upload(Tool):
 class Files(Tool):
     """Lists your files with their sizes in bytes. With `file`, reads that one as text."""
 
+    effects = READS
     file: File | None = None
     offset: Offset = 0
 
@@ -98,7 +99,7 @@ class Files(Tool):
 class Remove(Tool):
     """Deletes one of your files. What is registered keeps its own copy."""
 
-    read_only = False
+    effects = changes(destructive=True, idempotent=True, open_world=False)
     file: File
 
     def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
@@ -110,6 +111,7 @@ class Remove(Tool):
 class Check(Tool):
     """Gives the answer that `register` would give, with advice, and records nothing. It does not run your code."""
 
+    effects = DOWNLOADS
     file: File
 
     def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
@@ -123,6 +125,7 @@ class Rehearse(Tool):
     """Runs a protocol's file on made-up rows, to find crashes, broken guards and its cost, or simulates a gate to find
     its power. Records nothing, and shows no metric. If it is still `rehearsing`, call again with only `wait`."""
 
+    effects = RUNS_CODE
     file: File | None = None
     stand_ins: dict[str, File] = {}
     """For each data input, by its name, an uploaded file with the same columns and none of the real rows."""
@@ -148,17 +151,12 @@ class Rehearse(Tool):
     def _start(self, workspace: AgentWorkspace, path: Path) -> futures.Future[Any]:
         stand_ins = {name: workspace.file(file) for name, file in self.stand_ins.items()}
         script = {"simulate": self.simulate, "trials": self.trials, "minutes": self.minutes}
-        outcome: futures.Future[Any] = futures.Future()
 
-        def rehearse() -> None:
-            try:
-                with workspace.open() as lab:
-                    outcome.set_result(lab.rehearse(path, script, stand_ins=stand_ins))
-            except Exception as error:
-                outcome.set_exception(error)
+        def rehearse() -> Any:
+            with workspace.open() as lab:
+                return lab.rehearse(path, script, stand_ins=stand_ins)
 
-        threading.Thread(target=rehearse, daemon=True).start()  # Unlike a pool's thread, it lets the server exit.
-        return outcome
+        return in_background(rehearse)
 
 
 def _existing(workspace: AgentWorkspace, name: str) -> Path:
