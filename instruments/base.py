@@ -34,6 +34,8 @@ class Context:
     # In a served lab: from a program's arguments, variables and starting folder, the command line that runs it in the
     # sandbox, where only `folder` is writable. Start that with an empty environment.
     confine: Callable[[Sequence[str], Mapping[str, str], Path], list[str]] | None = None
+    # The one-sided error rate at which the lab wants `Metric.at_level`: 0.025 on a first try, down to about 1e-7.
+    level: float | None = None
 
 
 class Instrument(BaseModel):

@@ -43,6 +43,11 @@ class Metric:
     reason: str | None = None
     # For Holm's correction: the interval again at alpha/2, alpha/3, ... alpha/8. It stops where resamples run short.
     wider: tuple[tuple[float, float], ...] = ()
+    # The interval whose each end errs at no more than `Context.level`. None if it is withheld, or none was asked for.
+    at_level: tuple[float, float] | None = None
+    caveat: str | None = (
+        None  # A short clause for the claim: what `at_level` assumes, or why it is withheld and the fix.
+    )
 
     @classmethod
     def invalid(cls, reason: str) -> Metric:

@@ -88,6 +88,8 @@ class Onset(Estimator):
         import numpy as np
         import pandas as pd
 
+        from instruments.lenses.leads import Leads, after_last
+
         documents, layers = len(sample.sums), sample.sums.shape[1] - 1
         means = sample.sums.sum(0) / sample.positions.sum()
         excess = _excess(means)
@@ -97,11 +99,17 @@ class Onset(Estimator):
         if reason := too_small(documents, self.resamples):
             return Result(dict.fromkeys(self.outputs().metrics, Metric.invalid(reason)), {"layers": curve})
         curve["low"], curve["high"] = self._interval(sample, context)
-        unclear = np.flatnonzero(curve["low"].to_numpy()[:layers] <= 0)
-        onset = int(unclear[-1]) + 1 if len(unclear) else 0
+        onset = after_last(curve["low"].to_numpy()[:layers] <= 0)
         steps = np.diff(excess[onset:layers])
         found = {"layer": onset, "fraction": onset / layers, "rising": (steps > 0).mean() if len(steps) else 0}
-        return Result({name: Metric(float(value)) for name, value in found.items()}, {"layers": curve})
+        ranges = {}
+        if context.level:
+            leads = Leads(sample.sums[:, :layers, 1:] - sample.sums[:, :layers, :1], sample.positions)
+            first, last = leads.onset(context.level)
+            ranges = {"layer": (float(first), float(last)), "fraction": (first / layers, last / layers)}
+            ranges["rising"] = leads.rising(context.level)
+        metrics = {name: Metric(float(value), at_level=ranges.get(name)) for name, value in found.items()}
+        return Result(metrics, {"layers": curve})
 
     def _interval(self, sample: Totals, context: Context) -> tuple[Floats, Floats]:
         import numpy as np
@@ -115,7 +123,7 @@ class Onset(Estimator):
             context.progress(sum(map(len, replicates)) / self.resamples)
         # Documents of unequal length are worth fewer than their number.
         clusters = max(effective_count(sample.positions), 2)
-        return bounds(np.concatenate(replicates), clusters, 1 - self.confidence)
+        return bounds(np.concatenate(replicates), clusters, self.rates(context).own)
 
 
 def _excess(means: Floats) -> Floats:

@@ -14,6 +14,7 @@ from pydantic import Field, field_validator
 from instruments import Challenge, Context, Data, InputError, Instrument, Role, Table
 from instruments.outputs import Metric, MetricSpec, Result, TableSpec
 from instruments.stats.options import Unusable, Where, require_columns
+from instruments.stats.rates import Rates
 from instruments.stats.resampling import (
     DEFAULT_RESAMPLES,
     MAX_RESAMPLES,
@@ -90,6 +91,9 @@ class Estimator(Statistic):
     confidence: Annotated[float, Role.SIZE, Field(ge=0.8, le=0.999)] = 0.95
     """The level of the two-sided interval."""
 
+    def rates(self, context: Context) -> Rates:
+        return Rates(self.confidence, context.level)
+
 
 class Bootstrapped(Estimator):
     resamples: Annotated[int, Role.SIZE, Field(ge=0, le=MAX_RESAMPLES)] = DEFAULT_RESAMPLES
@@ -107,7 +111,7 @@ class Bootstrapped(Estimator):
         return resamples
 
     def check(self, protocol_folder: Path) -> None:
-        needed = math.ceil(resamples_needed(1 - self.confidence) / (1 - self.max_failed))
+        needed = math.ceil(resamples_needed(Rates(self.confidence).own) / (1 - self.max_failed))
         if 0 < self.resamples < needed:
             message = f"{self.resamples:,} resamples are too few for a {100 * self.confidence:g}% interval."
             raise InputError(message, f"Set `resamples: {needed}` or more.", option="resamples")
@@ -121,17 +125,19 @@ class Bootstrapped(Estimator):
         if reason := _lopsided(effective):
             raise Unusable(reason)
 
-    def interval(self, value: float, replicates: Floats, effective: float, grounds: Sequence[str] = ()) -> Metric:
+    def interval(
+        self, value: float, replicates: Floats, effective: float, rates: Rates, grounds: Sequence[str] = ()
+    ) -> Metric:
         """`replicates` holds NaN for each resample that failed. Any of `grounds` also withholds the interval."""
         import numpy as np
 
         if not self.resamples:
-            return Metric(value)
+            return Metric(value, caveat="it has no interval; leave out `resamples: 0`" if rates.asked else None)
         usable = replicates[~np.isnan(replicates)]
         failures = self.too_many_failed(len(replicates) - len(usable), len(replicates), "bootstrap resamples")
         if reasons := [reason for reason in (failures, *grounds, _lopsided(effective)) if reason]:
             return Metric(value, reason="; ".join(reasons))
-        return bootstrap_metric(value, usable, effective, self.confidence)
+        return bootstrap_metric(value, usable, effective, rates)
 
     def too_many_failed(self, failed: int, total: int, what: str) -> str | None:
         allowed = math.floor(round(self.max_failed * total, 6))
@@ -147,7 +153,7 @@ def _lopsided(effective: float) -> str | None:
 def _finite(metric: Metric) -> Metric:
     if metric.value is not None and not math.isfinite(metric.value):
         return Metric.invalid("the value overflows; rescale the column")
-    ends = [metric.low, metric.high, *(end for pair in metric.wider for end in pair)]
+    ends = [metric.low, metric.high, *(end for pair in metric.wider for end in pair), *(metric.at_level or ())]
     if any(end is not None and not math.isfinite(end) for end in ends):
         return Metric(metric.value, reason="the interval overflows; rescale the column")
     return metric
@@ -158,7 +164,8 @@ def with_ends(metric: Metric, low: Callable[[float], float], high: Callable[[flo
     if metric.low is None or metric.high is None:
         return metric
     wider = tuple((low(one), high(other)) for one, other in metric.wider)
-    return replace(metric, low=low(metric.low), high=high(metric.high), wider=wider)
+    at_level = metric.at_level and (low(metric.at_level[0]), high(metric.at_level[1]))
+    return replace(metric, low=low(metric.low), high=high(metric.high), wider=wider, at_level=at_level)
 
 
 def counts(**numbers: int) -> dict[str, Metric]:

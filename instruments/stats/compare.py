@@ -1,6 +1,7 @@
 """The `compare` instrument."""
 
 import math
+from dataclasses import replace
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
@@ -11,6 +12,7 @@ from instruments.stats.options import Levels, Unusable, Where, free_keys, requir
 
 OUTCOMES = ("agreement", "attenuation", "erasure", "reversal")
 FIGURES = ("estimate", "low", "high")
+NO_LEVEL = "it rests on intervals that were taken at another level; gate on the steps that made them"
 
 
 class Estimate(NamedTuple):
@@ -90,18 +92,21 @@ class Compare(Statistic):
         return found
 
     def estimate(self, sample: list[Estimate], context: Context) -> Result:
-        first, second = sample
+        caveat = NO_LEVEL if context.level else None
+        return Result({name: replace(metric, caveat=caveat) for name, metric in self._metrics(*sample).items()})
+
+    def _metrics(self, first: Estimate, second: Estimate) -> dict[str, Metric]:
         metrics = {"first": Metric(*first[:3]), "second": Metric(*second[:3])}
         found, *ends = first.effect()
         if min(end * found for end in ends) <= 0:
             nothing = Metric.invalid("the first method's interval includes no effect, so there is no finding to lose")
-            return Result(metrics | dict.fromkeys((*OUTCOMES, "retained"), nothing))
+            return metrics | dict.fromkeys((*OUTCOMES, "retained"), nothing)
         retained, *shares = (figure / found for figure in second.effect())
         metrics["retained"] = Metric(retained)
         if outcome := self._outcome(retained, *sorted(shares)):
-            return Result(metrics | {name: Metric(float(name == outcome)) for name in OUTCOMES})
+            return metrics | {name: Metric(float(name == outcome)) for name in OUTCOMES}
         unclear = Metric.invalid("the second method's interval includes both no effect and the first's estimate")
-        return Result(metrics | dict.fromkeys(OUTCOMES, unclear))
+        return metrics | dict.fromkeys(OUTCOMES, unclear)
 
     def _outcome(self, retained: float, least: float, most: float) -> str | None:
         """From the second estimate and its interval, as shares of the first estimate."""

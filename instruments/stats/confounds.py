@@ -13,6 +13,7 @@ from instruments.stats.base import SAMPLE, Bootstrapped, counts
 from instruments.stats.conditions import TwoConditions
 from instruments.stats.options import Names, Unusable, require_columns
 from instruments.stats.rank_correlation import spearman_metric
+from instruments.stats.rates import Rates
 
 if TYPE_CHECKING:
     from instruments.stats.rows import Codes, Floats
@@ -83,10 +84,10 @@ class Confounds(TwoConditions, Bootstrapped):
         metrics = counts(rows=len(sample.clusters), excluded=sample.excluded, clusters=sample.clusters.max() + 1)
         figures = []
         for name, sides in sample.covariates.items():
-            gap = paired_metric(*sides, sample.clusters, self.confidence)
+            gap = paired_metric(*sides, sample.clusters, self.rates(context))
             if gap.value is None:  # Every pair differs alike, as after an exact match: that is known, not estimated.
                 gap = replace(gap, value=float((sides[0] - sides[1]).mean()))
-            smd, rho = standardised_difference(*sides), self._rho(name, sample)
+            smd, rho = standardised_difference(*sides), self._rho(name, sample, self.rates(context))
             metrics |= {f"{_stem(name)}_imbalance": gap, f"{_stem(name)}_smd": smd, f"{_stem(name)}_rho": rho}
             figures.append((gap.value, gap.low, gap.high, smd.value, rho.value, rho.low, rho.high))
             context.progress(len(figures) / len(self.covariates))
@@ -95,7 +96,7 @@ class Confounds(TwoConditions, Bootstrapped):
         table = pd.DataFrame(figures, index=list(self.covariates), columns=FIGURES, dtype=float)
         return Result(metrics, {"covariates": table.reset_index(names="covariate")})
 
-    def _rho(self, name: str, sample: CovariateSample) -> Metric:
+    def _rho(self, name: str, sample: CovariateSample, rates: Rates) -> Metric:
         import numpy as np
 
         from instruments.stats.balance import differences
@@ -107,7 +108,7 @@ class Confounds(TwoConditions, Bootstrapped):
             gaps = differences(*sample.covariates[name], repr(name)), differences(*sample.outcome, repr(self.x.name))
         except Unusable as problem:
             return Metric.invalid(str(problem))
-        return spearman_metric(self, *gaps, sample.clusters)
+        return spearman_metric(self, *gaps, sample.clusters, rates)
 
 
 def _stem(column: str) -> str:

@@ -93,10 +93,10 @@ class Contrast(TwoConditions):
         tables = {}
         if sample.pair_keys is None:
             one, other = map(ClusterMean.of, sample.values, sample.clusters)
-            difference = unpaired_metric(one, other, self.confidence)
+            difference = unpaired_metric(one, other, self.rates(context))
             metrics |= counts(rows=len(first) + len(second))
         else:
-            difference = paired_metric(first, second, sample.clusters[0], self.confidence)
+            difference = paired_metric(first, second, sample.clusters[0], self.rates(context))
             negative, tied, positive = np.bincount(np.sign(first - second).astype(int) + 1, minlength=3)
             metrics |= counts(rows=len(first), negative=negative, tied=tied, positive=positive)
             tables["pairs"] = sample.pair_keys.assign(first=first, second=second, difference=first - second)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from instruments import Context, Metric, MetricSpec, Outputs, Result, Traits
 from instruments.stats.base import COUNT, ESTIMATES, SAMPLE, counts, estimates_table, with_ends
 from instruments.stats.options import Names, Unusable, cluster_columns, free_keys, require_columns
+from instruments.stats.rates import Rates
 from instruments.stats.regression import FitSample, Regression
 from instruments.stats.resampling import replicate
 
@@ -70,7 +71,8 @@ class Logistic(Regression):
         refits = replicate(
             logit, sample.cluster_count, self.resamples, self.seed, width=width, progress=context.progress
         )
-        log_odds = list(map(self._log_odds, (logit.fit @ report).tolist(), (refits @ report).T, sample.effective))
+        terms = zip((logit.fit @ report).tolist(), (refits @ report).T, sample.effective, strict=True)
+        log_odds = [self._log_odds(*term, self.rates(context)) for term in terms]
         ratios = list(map(_exponential, log_odds))
 
         failed = int(np.isnan(refits[:, 0]).sum())
@@ -79,12 +81,12 @@ class Logistic(Regression):
         metrics |= counts(rows=len(sample.outcome), excluded=sample.excluded, clusters=sample.cluster_count)
         return Result(metrics, {"estimates": estimates_table(dict(zip(design.names, ratios, strict=True)), "ratio")})
 
-    def _log_odds(self, value: float, replicates: Floats, effective: float) -> Metric:
+    def _log_odds(self, value: float, replicates: Floats, effective: float, rates: Rates) -> Metric:
         """Small samples exaggerate log odds, and their resamples do so again, which would flatter a gate. So the end
         that the resamples drift away from is moved out by twice their drift."""
         import numpy as np
 
-        metric = self.interval(value, replicates, effective)
+        metric = self.interval(value, replicates, effective, rates)
         drift = 0.0 if metric.low is None else 2 * (float(np.nanmedian(replicates)) - value)
         return with_ends(metric, lambda low: low - max(drift, 0), lambda high: high - min(drift, 0))
 

@@ -58,7 +58,7 @@ class Mean(Estimator):
     def estimate(self, sample: MeanSample, context: Context) -> Result:
         from instruments.stats.intervals import mean_metric
 
-        estimate = mean_metric(sample.values, sample.clusters, self.confidence)
+        estimate = mean_metric(sample.values, sample.clusters, self.rates(context))
         sizes = counts(rows=len(sample.values), excluded=sample.excluded, clusters=sample.clusters.max() + 1)
         return Result({"estimate": estimate, **sizes}, {"estimates": estimates_table({self.x.name: estimate})})
 

@@ -79,7 +79,7 @@ class MixedModel(Regression):
         calibration, ground = self._calibrate(sample, groups, fit, context)
         values, grounds = (design.unwhiten @ fit.coefficients[:, 0]).tolist(), [ground] if ground else []
         if self.resamples and sample.cluster_count < MIN_CLUSTERS:
-            estimates, refits = self._jackknife(sample, groups, values, grounds)
+            estimates, refits = self._jackknife(sample, groups, values, grounds, context)
         else:
             estimates, refits = self._bootstrap(sample, groups, values, grounds, context)
         table = estimates_table(dict(zip(design.names, estimates, strict=True)))
@@ -100,11 +100,12 @@ class MixedModel(Regression):
         ratios, *replicates = replicate(
             refit, sample.cluster_count, self.resamples, self.seed, width=groups.width, progress=progress
         ).T
-        estimates = [self.interval(*each, grounds) for each in zip(values, replicates, sample.effective, strict=True)]
+        terms = zip(values, replicates, sample.effective, strict=True)
+        estimates = [self.interval(*term, self.rates(context), grounds) for term in terms]
         return estimates, _refit_counts("bootstrap", ratios)
 
     def _jackknife(
-        self, sample: FitSample, groups: Groups, values: list[float], grounds: list[str]
+        self, sample: FitSample, groups: Groups, values: list[float], grounds: list[str], context: Context
     ) -> tuple[list[Metric], dict[str, Metric]]:
         import numpy as np
 
@@ -119,7 +120,7 @@ class MixedModel(Regression):
         estimates = [
             Metric(value, reason="; ".join(grounds))
             if grounds
-            else t_metric(value, variance, max(effective - 1, 1), self.confidence)
+            else t_metric(value, variance, max(effective - 1, 1), self.rates(context))
             for value, variance, effective in zip(values, variances, sample.effective, strict=True)
         ]
         skipped = Metric.invalid(f"too few clusters: {count}, where a bootstrap needs {MIN_CLUSTERS}")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from instruments import Column, Context, Metric, MetricSpec, Outputs, Result, Table
 from instruments.stats.base import ESTIMATES, SAMPLE, Bootstrapped, counts, estimates_table, with_ends
 from instruments.stats.options import Names, cluster_columns, free_keys, join_columns, require_columns
+from instruments.stats.rates import Rates
 from instruments.stats.resampling import replicate
 
 if TYPE_CHECKING:
@@ -67,13 +68,18 @@ class RankCorrelation(Bootstrapped):
         return CorrelationSample(x, y, clusters, pairs.excluded)
 
     def estimate(self, sample: CorrelationSample, context: Context) -> Result:
-        rho = spearman_metric(self, sample.x, sample.y, sample.clusters, context.progress)
+        rho = spearman_metric(self, sample.x, sample.y, sample.clusters, self.rates(context), context.progress)
         sizes = counts(rows=len(sample.x), excluded=sample.excluded, clusters=sample.clusters.max() + 1)
         return Result({"rho": rho, **sizes}, {"estimates": estimates_table({"rho": rho})})
 
 
 def spearman_metric(
-    step: Bootstrapped, x: Floats, y: Floats, clusters: Codes, progress: Callable[[float], None] = lambda _share: None
+    step: Bootstrapped,
+    x: Floats,
+    y: Floats,
+    clusters: Codes,
+    rates: Rates,
+    progress: Callable[[float], None] = lambda _share: None,
 ) -> Metric:
     import numpy as np
 
@@ -82,5 +88,5 @@ def spearman_metric(
 
     spearman, sizes = Spearman(x, y, clusters), np.bincount(clusters)
     replicates = replicate(spearman, len(sizes), step.resamples, step.seed, width=spearman.width, progress=progress)
-    rho = step.interval(float(spearman(np.ones((1, len(sizes))))[0]), replicates, effective_count(sizes))
+    rho = step.interval(float(spearman(np.ones((1, len(sizes))))[0]), replicates, effective_count(sizes), rates)
     return with_ends(rho, lambda low: max(low, -1.0), lambda high: min(high, 1.0))

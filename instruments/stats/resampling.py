@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 from instruments.outputs import Metric
+from instruments.stats.rates import Rates
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,7 +25,9 @@ MIN_RESAMPLES = 1_000
 DEFAULT_RESAMPLES = 10_000
 MAX_RESAMPLES = 1_000_000
 MIN_IN_TAIL = 5  # Replicates beyond each end of an interval. With fewer, the end is mostly the luck of the seed.
-HOLM_CHECKS = 8
+# How far past the furthest quantile of the replicates an end may be stretched, in normal deviates. The default number
+# of resamples then reaches an error rate of 1e-7.
+MAX_STRETCH = 1.6
 BATCH_NUMBERS = 2**21
 
 
@@ -64,12 +69,7 @@ def batch_sizes(total: int, width: int) -> list[int]:
     return [min(most, total - start) for start in range(0, total, most)]
 
 
-def holm_alphas(confidence: float) -> list[float]:
-    """The error rate of the registered interval, then those of `Metric.wider`."""
-    return [(1 - confidence) / checks for checks in range(1, HOLM_CHECKS + 1)]
-
-
-def bounds(replicates: Floats, clusters: float, alpha: float = 0.05) -> tuple[Floats, Floats]:
+def bounds(replicates: Floats, clusters: float, rate: float = 0.025) -> tuple[Floats, Floats]:
     """The low and high ends, taken along the first axis of [resample, ...]. `clusters` may be an effective count.
 
     Plain percentiles are too narrow: they use z where t is due and divide by n rather than n - 1. Reading further
@@ -79,15 +79,21 @@ def bounds(replicates: Floats, clusters: float, alpha: float = 0.05) -> tuple[Fl
     import numpy as np
     from scipy.special import ndtr, ndtri, stdtrit
 
-    wanted = math.sqrt(clusters / (clusters - 1)) * stdtrit(clusters - 1, alpha / 2)
+    wanted = math.sqrt(clusters / (clusters - 1)) * stdtrit(clusters - 1, rate)
     tail = max(ndtr(wanted), MIN_IN_TAIL / len(replicates))
     low, middle, high = np.quantile(replicates, [tail, 0.5, 1 - tail], axis=0, method="weibull")
     stretch = wanted / ndtri(tail)
     return middle + stretch * (low - middle), middle + stretch * (high - middle)
 
 
-def resamples_needed(alpha: float) -> int:
-    return math.ceil(round(MIN_IN_TAIL / (alpha / 2), 6))
+def resamples_needed(rate: float) -> int:
+    """To read an end at this error rate from the replicates themselves."""
+    return math.ceil(round(MIN_IN_TAIL / rate, 6))
+
+
+def resamples_to_reach(rate: float) -> int:
+    """To get there by stretching."""
+    return resamples_needed(NormalDist().cdf(NormalDist().inv_cdf(rate) / MAX_STRETCH))
 
 
 def too_small(clusters: int, resamples: int) -> str | None:
@@ -99,11 +105,14 @@ def too_small(clusters: int, resamples: int) -> str | None:
     return None
 
 
-def bootstrap_metric(value: float, replicates: Floats, clusters: float, confidence: float = 0.95) -> Metric:
-    """The value with its interval and the wider ones. Ask `too_small` first, and leave out failed replicates."""
-    alphas = [a for a in holm_alphas(confidence) if len(replicates) >= resamples_needed(a)]
-    if not alphas:
-        return Metric(value, reason=f"{len(replicates):,} resamples are too few for a {100 * confidence:g}% interval")
-    ends = [bounds(replicates, clusters, alpha) for alpha in alphas]
-    first, *wider = [(float(low), float(high)) for low, high in ends]
-    return Metric(value, *first, wider=tuple(wider))
+def bootstrap_metric(value: float, replicates: Floats, clusters: float, rates: Rates) -> Metric:
+    """The value with its intervals. Ask `too_small` first, and leave out failed replicates."""
+    count = len(replicates)
+    if count < resamples_needed(rates.own):
+        return Metric(value, reason=f"{count:,} resamples are too few for a {100 * rates.confidence:g}% interval")
+    metric = rates.metric(value, lambda rate: bounds(replicates, clusters, rate), smallest=MIN_IN_TAIL / count)
+    if rates.asked and count < (needed := resamples_to_reach(rates.asked)):
+        enough = math.ceil(needed / 900) * 1000  # With room for some to fail.
+        caveat = f"{count:,} resamples are too few for this level; set `resamples: {enough}`"
+        return replace(metric, at_level=None, caveat=caveat)
+    return metric

@@ -7,7 +7,7 @@ import pytest
 from instruments import InputError, Part, Table
 from instruments.lenses.onset import Onset
 from instruments.lenses.sweep_options import FLOORS, READING
-from tests.lenses.helpers import run
+from instruments.standalone import measure
 
 
 def readings(excess, documents=24, noise=0.05, seed=0):
@@ -18,9 +18,10 @@ def readings(excess, documents=24, noise=0.05, seed=0):
     return frame.assign(**dict(zip(FLOORS, (6.0, 5.0, 9.0), strict=True)))
 
 
-def onset(frame, tmp_path, **options):
+def onset(frame, tmp_path, level=None, **options):
     frame.to_parquet(tmp_path / "readings.parquet")
-    return run(Onset(readings=Table(parts=(Part(tmp_path / "readings.parquet"),)), resamples=1000, **options))
+    step = Onset(readings=Table(parts=(Part(tmp_path / "readings.parquet"),)), resamples=1000, **options)
+    return measure(step, tmp_path, level)
 
 
 @pytest.mark.parametrize(
@@ -86,3 +87,26 @@ def test_where_picks_one_sweep_from_a_stack(tmp_path):
 def test_readings_without_floors_are_refused_before_the_run():
     with pytest.raises(InputError, match="no `kl_unigram` column"):
         Onset(readings=Table(columns=(*READING, "kl"))).check(Path())
+
+
+@pytest.mark.parametrize(
+    ("excess", "layer", "rising"),
+    [
+        ([-1, 2, 3, 4, 5], (1, 1), (1, 1)),
+        ([-1, 2, 1, 4, 5], (1, 1), (0.5, 0.5)),
+        ([-1, 2, 2, 4, 5], (1, 1), (0.5, 1)),
+        ([-1, 0, 3, 4, 5], (1, 2), (1, 1)),
+        ([0, 0, 0, 0, 5], (0, 4), (0, 1)),
+        ([1, 2, 3, -1, 5], (4, 4), (0, 0)),
+        ([1, 5], (0, 0), (0, 0)),
+    ],
+)
+def test_at_a_level_each_metric_has_the_range_that_the_documents_leave_open(tmp_path, excess, layer, rising):
+    metrics = onset(readings(excess), tmp_path, level=1e-4).metrics
+    assert (metrics["layer"].at_level, metrics["rising"].at_level) == (layer, rising)
+    assert metrics["fraction"].at_level == tuple(end / (len(excess) - 1) for end in layer)
+
+
+def test_many_layers_that_are_barely_ahead_do_not_show_a_late_onset(tmp_path):
+    metrics = onset(readings([1e-6] * 300, noise=1), tmp_path, level=0.025).metrics
+    assert metrics["layer"].value > 290 and metrics["layer"].at_level[0] == 0

@@ -29,23 +29,24 @@ class Bench:
         pd.DataFrame(frame).to_csv(path, index=False)
         return Data(ref="$rows", path=path)
 
-    def run(self, instrument):
+    def run(self, instrument, level=None):
         """Also holds every result to what its instrument declared."""
-        result, declared = measure(instrument, self.folder), instrument.outputs()
+        result, declared = measure(instrument, self.folder, level), instrument.outputs()
         assert result.metrics.keys() == declared.metrics.keys()
         assert result.tables.keys() == declared.tables.keys()
         for name, metric in result.metrics.items():
             spec = declared.metrics[name]
             assert metric.reason or (metric.value is not None and (metric.low is not None) == spec.interval), name
             numbers = [metric.value, metric.low, metric.high, *(end for ends in metric.wider for end in ends)]
+            numbers += metric.at_level or ()
             assert all(type(n) is float and spec.least <= n <= spec.most for n in numbers if n is not None), name
         for name, table in result.tables.items():
             assert declared.tables[name].columns in (None, tuple(table.columns))
             table.to_parquet(self._path("stored.parquet"), index=False)
         return result
 
-    def metrics(self, instrument):
-        return self.run(instrument).metrics
+    def metrics(self, instrument, level=None):
+        return self.run(instrument, level).metrics
 
     def reason(self, instrument):
         """Why the step is invalid. No metric of it may carry a number."""

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from instruments.stats.resampling import BATCH_NUMBERS, bootstrap_metric, bounds, cluster_weights, holm_alphas
+from instruments.stats.rates import Rates
+from instruments.stats.resampling import BATCH_NUMBERS, bootstrap_metric, bounds, cluster_weights
 
 
 def test_draws_follow_the_seed_and_not_the_batching():
@@ -26,9 +27,9 @@ def test_normal_replicates_give_the_t_interval(clusters):
 
 def test_wider_intervals_are_those_of_higher_confidence_and_stop_when_resamples_run_short(rng):
     replicates = rng.normal(size=10_000)
-    metric = bootstrap_metric(0.0, replicates, 20)
-    expected = [bootstrap_metric(0.0, replicates, 20, 1 - alpha) for alpha in holm_alphas(0.95)[1:]]
+    metric = bootstrap_metric(0.0, replicates, 20, Rates())
+    expected = [bootstrap_metric(0.0, replicates, 20, Rates(1 - 0.05 / checks)) for checks in range(2, 9)]
     assert np.allclose(metric.wider, [(each.low, each.high) for each in expected])
     assert (np.diff([metric.low, *(low for low, _ in metric.wider)]) < 0).all()
-    assert (len(metric.wider), len(bootstrap_metric(0.0, replicates[:1000], 20).wider)) == (7, 4)
-    assert "too few" in bootstrap_metric(0.0, replicates[:1000], 20, 0.999).reason
+    assert (len(metric.wider), len(bootstrap_metric(0.0, replicates[:1000], 20, Rates()).wider)) == (7, 4)
+    assert "too few" in bootstrap_metric(0.0, replicates[:1000], 20, Rates(0.999)).reason
