@@ -1,16 +1,20 @@
 """The base class of every instrument."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from instruments.errors import InstrumentError
 from instruments.outputs import Outputs, Result
 from instruments.traits import Traits
+
+T = TypeVar("T")
 
 
 class Role(StrEnum):
@@ -74,14 +78,33 @@ class Instrument(BaseModel):
     def run(self, shard: Any, context: Context) -> Result: ...
 
     def finish(self, parts: Sequence[Result], context: Context) -> Result:
-        """Joins the shards' results, which come in the order of `shards`. By default their tables are stacked."""
+        """Joins the shards' results, which come in the order of `shards`.
+
+        By default their tables are stacked, and each metric or file must come from one shard alone.
+        """
         if len(parts) == 1:
             return parts[0]
         import pandas as pd
 
-        names = parts[0].tables
-        return Result(tables={n: pd.concat([part.tables[n] for part in parts], ignore_index=True) for n in names})
+        whole = Result()
+        for name in dict.fromkeys(name for part in parts for name in part.tables):
+            frames = [part.tables[name] for part in parts if name in part.tables]
+            whole.tables[name] = pd.concat(frames, ignore_index=True)
+        whole.metrics, repeated_metrics = _given_once([part.metrics for part in parts])
+        whole.files, repeated_files = _given_once([part.files for part in parts])
+        # An instrument's own `finish` may call this one for the tables, and join the rest itself.
+        if (repeated := repeated_metrics + repeated_files) and type(self).finish is Instrument.finish:
+            message = f"More than one shard yielded `{repeated[0]}`, and the instrument does not say how to join them."
+            raise InstrumentError(message, "Give it a `finish` method that does.")
+        return whole
 
     def device_used(self) -> str:
         """The kind of device that the step's time is priced at. Called in the worker."""
         return "cpu"
+
+
+def _given_once(shares: Sequence[Mapping[str, T]]) -> tuple[dict[str, T], list[str]]:
+    """What exactly one of them holds, and the names that several do."""
+    counts = Counter(name for share in shares for name in share)
+    once = {name: item for share in shares for name, item in share.items() if counts[name] == 1}
+    return once, [name for name in counts if name not in once]

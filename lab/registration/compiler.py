@@ -36,6 +36,11 @@ def blaming(source: Source, place: Place) -> Iterator[None]:
 def examine(_use: str, instrument: Instrument, protocol_folder: Path) -> list[str]:
     """Raises what is wrong with a step, and returns the doubts about it."""
     instrument.check(protocol_folder)
+    kind, declared = type(instrument), instrument.outputs()
+    unjoined = kind.shards is not Instrument.shards and kind.finish is Instrument.finish
+    if unjoined and (names := [*declared.metrics, *declared.files]):
+        doubt = f"It has shards and no `finish`, so it crashes if more than one shard yields `{names[0]}`."
+        return [*instrument.advice(), doubt]
     return instrument.advice()
 
 
