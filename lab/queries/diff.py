@@ -35,6 +35,8 @@ def diff(old: Plan, new: Plan, read: Callable[[str], bytes | None]) -> Diff:
         for where, (kind, _) in (before | after).items()
         if (was := before.get(where, (kind, None))[1]) != (now := after.get(where, (kind, None))[1])
     ]
+    if not changes:  # Plans that hash apart never read as the same.
+        changes = list(_stored_changes("", old.as_json() | {"id": new.id}, new.as_json()))
     old_files, new_files = _code_files(old), _code_files(new)
     code = {
         name: _file_diff(name, *(read(files[name]) if name in files else b"" for files in (old_files, new_files)))
@@ -42,6 +44,16 @@ def diff(old: Plan, new: Plan, read: Callable[[str], bytes | None]) -> Diff:
         if old_files.get(name) != new_files.get(name)
     }
     return Diff(old=old.id, new=new.id, changes=changes, code=code)
+
+
+def _stored_changes(where: str, old: Any, new: Any) -> Iterator[Change]:
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _stored_changes(f"{where}.{key}".removeprefix("."), old.get(key), new.get(key))
+    elif old != new:
+        yield Change(where=where, kind="structure", old=old, new=new)
 
 
 def _code_files(plan: Plan) -> dict[str, str]:
@@ -66,6 +78,8 @@ def _facts(plan: Plan) -> Iterator[Fact]:
     yield from ((f"after.{after.protocol}", "structure", after.relation) for after in plan.after)
     yield from ((f"instruments.{name}", "setup", str(pin)[:12]) for name, pin in plan.instruments.items())
     for name, pin in plan.inputs.items():
+        if isinstance(pin, CodePin | DataPin):
+            yield f"inputs.{name}.executable", "setup", sorted(pin.executable) or None
         match pin:
             case ModelPin():
                 yield f"inputs.{name}", "model", f"{pin.name} ({pin.sha256[:12]})"

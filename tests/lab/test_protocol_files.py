@@ -252,3 +252,17 @@ def test_a_comma_in_an_unquoted_reason_is_named_as_the_cause(check):
 def test_a_windows_path_is_told_to_use_slashes(check):
     with pytest.raises(BadInput, match="not a backslash"):
         check(PROTOCOL.replace("points.csv", "data\\points.csv"))
+
+
+def test_diff_shows_a_change_of_mode_or_of_anything_else_that_changes_the_hash(bench):
+    bench.register("first")
+    file = bench.folder / "first.json"
+    assert bench.lab.diff("first", file).changes == []
+    (bench.folder / "first.py").chmod(0o755)
+    [change] = bench.lab.diff("first", file).changes
+    assert (change.where, change.old, change.new) == ("inputs.script.executable", None, ["first.py"])
+    (bench.folder / "first.py").chmod(0o644)
+    (bench.folder / "first.py").rename(bench.folder / "renamed.py")
+    file.write_text(file.read_text().replace("first.py", "renamed.py"))
+    changes = {change.where: change.new for change in bench.lab.diff("first", file).changes}
+    assert changes["inputs.script.name"] == "renamed.py"
