@@ -20,6 +20,8 @@ _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _SYSTEM_SETTINGS = ("/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/fonts", "/etc/R")
 # With a session of its own a program cannot signal the worker, whose death would earn it another attempt.
 _ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--new-session", "--die-with-parent")
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_INSTALL = "Its keeper must install bubblewrap, on a Linux that allows user namespaces."
 _PASSED_ON = ("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "CUDA_VISIBLE_DEVICES")
 
 
@@ -46,7 +48,16 @@ class Sandbox:
         """Asked before a run, where a sandbox that cannot start would pass for a program that crashed."""
         trial = subprocess.run(self.around(["true"], {}, Path("/")), env={}, capture_output=True, text=True)
         if trial.returncode:
-            raise _missing(trial.stderr.strip().rstrip("."))
+            why = trial.stderr.strip().rstrip(".")
+            if _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1":
+                program = Path(self.bubblewrap or "").resolve()
+                profile = f"abi <abi/4.0>, profile bwrap {program} flags=(unconfined) {{ userns, }}"
+                raise _missing(
+                    f"AppArmor restricts user namespaces here, as on Ubuntu 24.04 ({why})",
+                    f"Its keeper must allow them to bubblewrap: `echo '{profile}' | sudo tee /etc/apparmor.d/bwrap`, "
+                    "then `sudo apparmor_parser -r /etc/apparmor.d/bwrap`.",
+                )
+            raise _missing(why)
 
     def around(
         self,
@@ -99,8 +110,5 @@ def _gpu_mounts() -> Iterator[str]:
         yield from ("--dev-bind", str(device), str(device))
 
 
-def _missing(why: str) -> EnvironmentFailed:
-    return EnvironmentFailed(
-        f"A served lab runs a `command` step only in a sandbox, and has none: {why}.",
-        "Its keeper must install bubblewrap, on a Linux that allows user namespaces.",
-    )
+def _missing(why: str, fix: str = _INSTALL) -> EnvironmentFailed:
+    return EnvironmentFailed(f"A served lab runs a `command` step only in a sandbox, and has none: {why}.", fix)

@@ -287,6 +287,18 @@ def test_without_a_sandbox_a_command_is_refused_before_it_spends_anything(bench,
     assert bench.lab.status("kept").attempts == ()
 
 
+@pytest.mark.parametrize("restricted", ["0", "1"])
+def test_where_apparmor_blocks_the_sandbox_the_message_says_so(tmp_path, monkeypatch, restricted):
+    (blocked := tmp_path / "bwrap").write_text("#!/bin/sh\necho 'setting up uid map: Permission denied' >&2; exit 1")
+    blocked.chmod(0o755)
+    (tmp_path / "switch").write_text(f"{restricted}\n")
+    monkeypatch.setattr("lab.sandbox.bubblewrap._APPARMOR_SWITCH", tmp_path / "switch")
+    with pytest.raises(EnvironmentFailed, match="uid map") as caught:
+        Sandbox(str(blocked), (), ()).refuse_unless_working()
+    told = ("AppArmor" in caught.value.message, f"profile bwrap {blocked} " in caught.value.fix)
+    assert told == (restricted == "1",) * 2
+
+
 def test_eight_agents_at_once_lose_nothing(served):
     agents = {f"worker-{number}": served.agent(f"worker-{number}") for number in range(8)}
 
