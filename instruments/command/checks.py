@@ -16,6 +16,7 @@ from instruments.data.lines import has_mark
 from instruments.errors import suggest
 
 _SHELL_OPERATORS = ("|", "||", "&&", ">", ">>", "<", "2>", "2>&1")
+_PATTERN = re.compile(r"[*?]|\[[^]]*\w-\w[^]]*\]|\{[^}]*,[^}]*\}")  # As a shell has them.
 _SKIP_MARK = 'In Python, open it with `encoding="utf-8-sig"`.'
 _PIN_IT = "Declare it under the protocol's `inputs`, as `code` or `data`, and pass it as $name."
 
@@ -49,6 +50,10 @@ def doubts(command: CommandOptions) -> list[str]:
 
 
 def _check_outputs(command: CommandOptions) -> None:
+    for option, paths in (("tables", command.read_back()), ("files", command.files.values())):
+        for path in filter(_PATTERN.search, paths):
+            fix = "Have the program write to a fixed name, or keep the folder that it writes to under `files`."
+            raise InputError(f"{path!r} is a pattern, and an output is read from one exact path.", fix, option=option)
     for name, table in command.tables.items():
         if name == "metrics" or name in command.files:
             raise InputError(f"The step already has an output named `{name}`.", "Rename the table.", option="tables")
