@@ -82,8 +82,8 @@ def _execute(arguments: Sequence[str], environment: dict[str, str], folder: Path
     sys.stdout.flush()
     sys.stderr.flush()
     try:
-        # No new session or process group: the lab stops a step by killing the worker's group.
-        status = subprocess.call(arguments, cwd=folder, env=environment, stdin=subprocess.DEVNULL)
+        # In a group of its own, its `kill 0` cannot end the worker, whose death would earn it another attempt.
+        status = subprocess.call(arguments, cwd=folder, env=environment, stdin=subprocess.DEVNULL, process_group=0)
     except OSError as error:
         message = f"The program {Path(arguments[0]).name!r} could not be started: {error.strerror}."
         if error.errno in (errno.ENOENT, errno.ENOMEM, errno.EAGAIN):  # Nothing ran, so no verdict is spent.

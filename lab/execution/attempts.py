@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from instruments.command.workspace import remove
+from lab.execution.logs import store_log
 from lab.execution.meter import last_noted
-from lab.execution.outputs import store_log
 from lab.schema import events
 from lab.schema.errors import Refused
 from lab.store.journal import Journal

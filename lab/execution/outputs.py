@@ -14,20 +14,6 @@ from lab.store.outputs import table_names, table_of
 from lab.store.snapshots import unpack
 from ledger import Blobs
 
-MAX_LOG_BYTES = 16 << 20
-
-
-def store_log(log: Path, blobs: Blobs) -> str | None:
-    """Of a longer log, the two ends are kept."""
-    size = log.stat().st_size if log.exists() else 0
-    if size <= MAX_LOG_BYTES:
-        return blobs.put_file(log) if size else None
-    with log.open("rb") as file:
-        start = file.read(MAX_LOG_BYTES // 2)
-        file.seek(size - MAX_LOG_BYTES // 2)
-        gap = f"\n[{size - MAX_LOG_BYTES:,} bytes left out]\n".encode()
-        return blobs.put_bytes(start + gap + file.read(MAX_LOG_BYTES // 2))
-
 
 @dataclass(frozen=True)
 class OutputStore:

@@ -1,13 +1,10 @@
 """Starts workers, hands them tasks, and stops them with all that they started."""
 
 import os
-import signal
-import subprocess
-import sys
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from multiprocessing import Pipe
 from multiprocessing.connection import wait
 from pathlib import Path
 from tempfile import mkdtemp
@@ -16,7 +13,9 @@ from typing import Any
 from instruments import InstrumentError, Interruption
 from instruments.command.workspace import remove
 from lab.execution.environment import cores
-from lab.execution.tasks import Task
+from lab.execution.secrets import Redactor, secrets_in
+from lab.execution.tasks import Packed, Task
+from lab.execution.worker_process import WorkerProcess
 from lab.sandbox.bubblewrap import Sandbox
 
 TICK_SECONDS = 0.25
@@ -31,32 +30,6 @@ def thread_settings(workers: int) -> dict[str, str]:
     return share if "OMP_WAIT_POLICY" in os.environ else {**share, "GOMP_SPINCOUNT": str(SPINS)}
 
 
-class Worker:
-    def __init__(self, defaults: Mapping[str, str], log: Path) -> None:
-        self.connection, theirs = Pipe()
-        lifeline, self._lifeline = os.pipe()
-        with log.open("ab") as output:
-            # A session of its own: Ctrl-C reaches only the supervisor, and one signal stops all that a step started.
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "lab.execution.worker", str(theirs.fileno()), str(lifeline)],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=(theirs.fileno(), lifeline),
-                start_new_session=True,
-                env={**defaults, **os.environ},
-            )
-        theirs.close()
-        os.close(lifeline)
-
-    def stop(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
-        self.connection.close()
-        os.close(self._lifeline)
-
-
 @dataclass
 class _Job:
     number: int
@@ -65,9 +38,11 @@ class _Job:
 
 
 class Pool:
-    def __init__(self, size: int, scratch: Path, sandbox: Sandbox | None = None) -> None:
+    def __init__(self, size: int, scratch: Path, sandbox: Sandbox | None = None, secrets: Iterable[str] = ()) -> None:
+        """`secrets` are values to strike out of logs and messages, besides those that the environment shows."""
         self._size, self._scratch, self._sandbox = size, scratch, sandbox
-        self._workers: list[Worker] = []
+        self._redactor = Redactor([*secrets, *secrets_in(os.environ)])
+        self._workers: list[WorkerProcess] = []
 
     def devices(self, tasks: int) -> int:
         """How many are paid for while it works on so many tasks. Local workers share one."""
@@ -85,45 +60,55 @@ class Pool:
         `tick` is called often, with how many tasks' worth of work is done, and may raise to stop everything.
         """
         waiting, finished = list(tasks)[::-1], 0
-        busy: dict[Worker, _Job] = {}
+        busy: dict[WorkerProcess, _Job] = {}
         try:
             while waiting or busy:
                 while waiting and len(busy) < self._size:
-                    worker, job = self._idle(busy, log), _Job(waiting.pop(), Path(mkdtemp(dir=self._scratch)))
+                    worker, job = self._idle(busy), _Job(waiting.pop(), Path(mkdtemp(dir=self._scratch)))
                     busy[worker] = job
                     with suppress(ConnectionError):  # Its death shows when its answer is read.
-                        worker.connection.send((replace(tasks[job.number], sandbox=self._sandbox), job.folder, log))
-                ready = wait([worker.connection for worker in busy], TICK_SECONDS)
-                for worker in [worker for worker in busy if worker.connection in ready]:
-                    kind, content = _receive(worker)
+                        worker.connection.send((replace(tasks[job.number], sandbox=self._sandbox), job.folder))
+                for worker in _answering(list(busy), log):
+                    kind, content = worker.receive()
                     if kind == "progress":
                         busy[worker].share = content
                         continue
                     job = busy.pop(worker)
+                    worker.copy_output(log, to_the_end=True)
+                    if kind != "done" or tasks[job.number].ends_step:
+                        self._stop([one for one in self._workers if one not in busy and one.has_leftovers()], log)
                     if kind == "done":
                         finished += 1
-                        yield job.number, content
+                        yield job.number, content.redacted(self._redactor) if isinstance(content, Packed) else content
                     remove(job.folder)
                     if kind != "done":
-                        raise (InstrumentError if kind == "crashed" else Interruption)(*content)
+                        raise (InstrumentError if kind == "crashed" else Interruption)(
+                            *map(self._redactor.text, content)
+                        )
                 if waiting or busy:
                     tick(finished + sum(job.share for job in busy.values()))
         finally:
-            for worker in busy:
-                self._workers.remove(worker)
-                worker.stop()
+            self._stop(busy, log)
 
-    def _idle(self, busy: Mapping[Worker, _Job], log: Path) -> Worker:
+    def _idle(self, busy: Mapping[WorkerProcess, _Job]) -> WorkerProcess:
         if len(busy) == len(self._workers):
-            self._workers.append(Worker(thread_settings(self._size), log))
+            self._workers.append(WorkerProcess(thread_settings(self._size), self._redactor))
         return next(worker for worker in self._workers if worker not in busy)
 
+    def _stop(self, workers: Iterable[WorkerProcess], log: Path) -> None:
+        for worker in workers:
+            self._workers.remove(worker)
+            worker.stop(log)
 
-def _receive(worker: Worker) -> tuple[str, Any]:
-    try:
-        kind, content = worker.connection.recv()
-    except (EOFError, ConnectionError):
-        status = worker.process.wait()
-        how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-        raise Interruption(f"A worker {how}.", "If memory ran out, free some.") from None
-    return kind, content
+
+def _answering(workers: list[WorkerProcess], log: Path) -> list[WorkerProcess]:
+    """Copies what they print to the log, until some have a message or a tick has passed."""
+    deadline = time.monotonic() + TICK_SECONDS
+    while True:
+        ready = wait([end for one in workers for end in (one.connection, one.output)], deadline - time.monotonic())
+        for worker in workers:
+            if worker.output in ready:
+                worker.copy_output(log)
+        answering = [worker for worker in workers if worker.connection in ready]
+        if answering or time.monotonic() >= deadline:
+            return answering

@@ -17,8 +17,9 @@ from lab.execution import environment
 from lab.execution.attempts import Scratch, in_charge, refuse
 from lab.execution.executors import Executor, require_usable, workers_for
 from lab.execution.inputs import Inputs
+from lab.execution.logs import store_log
 from lab.execution.meter import Meter, OverBudget
-from lab.execution.outputs import OutputStore, StoredOutputs, store_log
+from lab.execution.outputs import OutputStore, StoredOutputs
 from lab.execution.step import run_step
 from lab.execution.tasks import Task
 from lab.execution.updates import Update, Watcher

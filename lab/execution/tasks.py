@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from instruments import Context, Instrument, InstrumentError, Metric, Model, Result
 from instruments.models.locate import model_files
+from lab.execution.secrets import Redactor
 from lab.registration import catalogue
 from lab.sandbox.bubblewrap import Sandbox
 from lab.schema.references import leaves
@@ -33,12 +34,27 @@ class Packed:
     tables: dict[str, PackedTable] = field(default_factory=dict)
     files: dict[str, Path] = field(default_factory=dict)
 
+    def redacted(self, redactor: Redactor) -> "Packed":
+        """Reasons and names go into an entry. A name cannot be struck out, since later steps refer to it."""
+        columns = (column for table in self.tables.values() for column in table.columns)
+        files = (path.name for root in self.files.values() for path in (root, *root.rglob("*")))
+        for name in (*self.metrics, *self.tables, *self.files, *columns, *files):
+            if redactor.holds_a_key(name):
+                message = f"The name of an output, `{redactor.text(name)}`, holds a secret from the environment."
+                raise InstrumentError(message, "Leave it out of the names of columns and files.")
+        metrics = {n: replace(one, reason=one.reason and redactor.text(one.reason)) for n, one in self.metrics.items()}
+        return replace(self, metrics=metrics)
+
 
 @dataclass(frozen=True)
 class Task:
     use: str
     options: dict[str, Any]
     sandbox: Sandbox | None = field(default=None, kw_only=True)
+
+    @property
+    def ends_step(self) -> bool:
+        return False
 
     def instrument(self) -> Instrument:
         try:
@@ -78,6 +94,10 @@ class RunShard(Task):
     shard: Any
     is_whole: bool  # The only shard, which is finished at once.
 
+    @property
+    def ends_step(self) -> bool:
+        return self.is_whole
+
     def carry_out(self, folder: Path, progress: Callable[[float], None]) -> Packed:
         instrument = self.instrument()
         result = instrument.run(self.shard, self.context(instrument, folder, progress))
@@ -87,6 +107,10 @@ class RunShard(Task):
 @dataclass(frozen=True)
 class Finish(Task):
     parts: list[Packed]
+
+    @property
+    def ends_step(self) -> bool:
+        return True
 
     def carry_out(self, folder: Path, progress: Callable[[float], None]) -> Packed:
         return _finish(self, self.instrument(), [_unpack(part) for part in self.parts], folder)

@@ -2,9 +2,7 @@
 
 import errno
 import os
-import signal
 import sys
-import threading
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,10 +16,7 @@ _MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ENOMEM)
 
 def serve(connection: Connection) -> None:
     while True:
-        task, folder, log = connection.recv()
-        with log.open("ab") as file:
-            os.dup2(file.fileno(), 1)
-            os.dup2(file.fileno(), 2)
+        task, folder = connection.recv()
         connection.send(_answer(task, folder, connection))
 
 
@@ -37,18 +32,11 @@ def _answer(task: Task, folder: Path, connection: Connection) -> tuple[str, Any]
         return "crashed", (f"{type(error).__name__}: {error}", "The traceback is in the step's log.")
 
 
-def _die_with_the_supervisor(lifeline: int) -> None:
-    """Only the supervisor holds the pipe's other end. A program left running would be a run that nobody records."""
-    os.read(lifeline, 1)
-    os.killpg(0, signal.SIGKILL)
-
-
 if __name__ == "__main__":
-    channel, lifeline = map(int, sys.argv[1:])
-    for descriptor in (channel, lifeline):
-        os.set_inheritable(descriptor, False)
-    threading.Thread(target=_die_with_the_supervisor, args=(lifeline,), daemon=True).start()
+    channel = int(sys.argv[1])
+    os.set_inheritable(channel, False)
     try:
         serve(Connection(channel))
-    finally:
-        os.killpg(0, signal.SIGKILL)
+    except BaseException:
+        traceback.print_exc()
+    os._exit(1)  # Without waiting for an instrument's threads.

@@ -43,8 +43,8 @@ def test_the_folder_is_fresh_and_stdin_is_at_its_end(tmp_path):
     assert reported("[os.listdir(), sys.stdin.read()]", tmp_path) == [[], ""]
 
 
-def test_the_program_stays_in_the_workers_process_group(tmp_path):
-    assert reported("[os.getpgrp(), os.getsid(0)]", tmp_path) == [os.getpgrp(), os.getsid(0)]
+def test_the_program_leads_a_process_group_in_the_workers_session(tmp_path):
+    assert reported("[os.getpgrp() == os.getpid(), os.getsid(0)]", tmp_path) == [True, os.getsid(0)]
 
 
 def test_the_labs_variables_are_removed_and_the_steps_are_set(tmp_path, monkeypatch):

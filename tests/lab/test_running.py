@@ -33,6 +33,7 @@ class Waiting:
         pid.unlink(missing_ok=True)
         runner = self.bench.start("run", self.name)
         until(pid.exists)
+        until(lambda: any(b"begun" in log.read_bytes() for log in self.bench.lab.root.glob("runs/work/*/log")))
         self.program = int(pid.read_text())
         return runner
 

@@ -18,6 +18,7 @@ from ray.exceptions import GetTimeoutError, RayError
 
 from instruments import InstrumentError, Interruption
 from instruments.command.workspace import remove
+from lab.execution import logs
 from lab.execution.environment import wants_gpu
 from lab.execution.pool import TICK_SECONDS
 from lab.execution.ray.transfer import batches, deliver, dumps, loads
@@ -154,8 +155,8 @@ class RayPool:
 
 def _poll(remote: _Remote, log: Path, tick: Callable[[], None]) -> bool:
     remote.share, printed = _get(remote.actor.poll.remote(), tick)
-    with log.open("ab") as file:
-        return bool(file.write(printed))
+    logs.append(log, printed)
+    return bool(printed)
 
 
 def _fetch(remote: _Remote, answer: bytes | tuple[bool, str, str], folder: Path, tick: Callable[[], None]) -> Any:

@@ -9,9 +9,9 @@ from typing import Any
 
 from instruments import InstrumentError, Interruption
 from instruments.command.workspace import remove
-from lab.execution import environment
+from lab.execution import environment, logs
 from lab.execution.pool import Pool
-from lab.execution.ray.transfer import BATCH_BYTES, Batch, batches, deliver, dumps, loads
+from lab.execution.ray.transfer import Batch, batches, deliver, dumps, loads
 from lab.registration import catalogue
 
 
@@ -23,7 +23,7 @@ class RayWorker:
         self._origins: dict[Path, str] = {}  # Of each copy, its path on the supervisor's machine.
         self._job: Iterator[tuple[int, Any]] = iter(())
         self._outputs: Iterator[Batch] = iter(())
-        self._share, self._log_sent = 0.0, 0
+        self._share = 0.0
         self._working, self._closing = threading.Lock(), False
 
     def describe(self, instruments: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
@@ -60,11 +60,7 @@ class RayWorker:
 
     def poll(self) -> tuple[float, bytes]:
         """How far the task is, and more of what it has printed."""
-        with self._log.open("a+b") as file:
-            file.seek(self._log_sent)
-            printed = file.read(BATCH_BYTES)
-        self._log_sent += len(printed)
-        return self._share, printed
+        return self._share, logs.take(self._log)
 
     def close(self) -> None:
         self._closing = True
