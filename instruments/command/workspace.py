@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from instruments import Data, Files, InstrumentError, Model, Table
 from instruments.command.options import Placeable, Value, spelled
 from instruments.data import write_csv
+from instruments.models.locate import files_of, link_files
 
 
 class Workspace:
@@ -23,14 +24,12 @@ class Workspace:
 
     def argument(self, value: Value) -> str:
         """A literal as text, and a handle as the path of its copy. What is given twice is copied once."""
-        if isinstance(value, Model):
-            return str(value.path.absolute())
-        if not isinstance(value, Files | Table):
+        if not isinstance(value, Files | Table | Model):
             return spelled(value)
         whole = replace(value, member="", ref="") if isinstance(value, Files) else value
         copy = next((path for handle, path in self._copies if handle == whole), None)
         if copy is None:
-            name = whole.path.name if isinstance(whole, Files | Data) and whole.path else "table.csv"
+            name = whole.path.name if isinstance(whole, Files | Data | Model) and whole.path else "table.csv"
             copy = self._given / str(len(self._copies)) / name
             self._place(whole, copy)
         return str(_member(value, copy) if isinstance(value, Files) else copy)
@@ -39,7 +38,7 @@ class Workspace:
         remove(target)
         target.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(handle, Model):
-            target.symlink_to(handle.path.absolute())  # Gigabytes, and checked against its pin before each run.
+            link_files(handle.path, files_of(handle), target)  # Gigabytes, and checked before each run.
         elif isinstance(handle, Files):
             assert handle.path is not None, "a step runs only after those that it reads"
             # Permissions do not survive every way of sharing code, so none may matter.

@@ -1,10 +1,12 @@
 """Finds a model's files, in a folder or on the hub."""
 
+import glob
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +21,20 @@ TOKENIZER = "tokenizer.json"
 # The first of these that is complete defines the vocabulary.
 VOCABULARIES = ((TOKENIZER,), ("vocab.json", "merges.txt"))
 TOKENIZER_SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
+# What else a program that is given a hub model may read: templates, defaults, other tokenizers, code and pooling.
+_COMPANIONS = (
+    *("chat_template.*", "additional_chat_templates/*.jinja", "generation_config.json", "quantize_config.json"),
+    *("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json", "normalizer.json"),
+    *("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model", "vocab.txt", "tekken.json"),
+    *("configuration_*.py", "modeling_*.py", "tokenization_*.py", "processing_*.py", "image_processing_*.py"),
+    *("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
+    *("[0-9]_*/config.json", f"[0-9]_*/{WEIGHTS}"),
+)
+# Of a folder's own files, only these are left out: hidden ones, the weights in other formats, and a trainer's state.
+_NEVER_PINNED = (
+    *(".*", "README*", "LICENSE*", "pytorch_model*", "tf_model*", "flax_model*", "rust_model*", "consolidated*"),
+    *("*.onnx", "*.onnx_data", "*.tflite", "*.gguf", "optimizer.*", "scheduler.*", "rng_state*"),
+)
 
 
 @dataclass(frozen=True)
@@ -30,25 +46,48 @@ class Located:
 
 
 def locate(name: str, base: Path, revision: str | None = None) -> Located:
-    """`name` is a folder, relative to `base`, or else a hub name. A commit already in the cache needs no network."""
+    """`name` is a folder, relative to `base`, or else a hub name. A commit downloaded before needs no network."""
     folder = (base / Path(name).expanduser()).resolve()
     if folder.is_dir():
-        return Located(folder, folder.name, None, model_files(folder, name))
+        own = (path.name for path in folder.iterdir() if path.is_file() and not _matches(path.name, _NEVER_PINNED))
+        return Located(folder, folder.name, None, tuple(sorted({*_with_companions(folder, name), *own})))
     if folder.exists():
         raise InputError(f"The model {name} is a file.", f"Name the folder that holds its {CONFIG}.")
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
         raise InputError(f"There is no model folder at {folder}.", "Correct the path, or give a hub name: owner/name.")
-    snapshot = _cached(name, revision) or _download(name, revision)
-    return Located(snapshot, name, snapshot.name, model_files(snapshot, name))
+    snapshot = _download(name, revision)
+    return Located(snapshot, name, snapshot.name, tuple(sorted(_with_companions(snapshot, name))))
+
+
+def snapshot_with(name: str, commit: str, files: Collection[str]) -> Path:
+    """The hub's cached folder for a commit, into which those of `files` that it lacks are downloaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):
+        config = try_to_load_from_cache(name, CONFIG, revision=commit)
+        if isinstance(config, str) and all((Path(config).parent / file).is_file() for file in files):
+            return Path(config).parent
+    return fetch(name, commit, [glob.escape(file) for file in files])
+
+
+def link_files(folder: Path, files: Iterable[str], view: Path) -> Path:
+    """Makes `view` show those files of the folder, and no other."""
+    for file in files:
+        (view / file).parent.mkdir(parents=True, exist_ok=True)
+        (view / file).symlink_to(folder.absolute() / file)
+    return view
+
+
+def files_of(model: Model) -> list[str]:
+    """In a lab these are the pinned files, since a model's `path` is a view of them."""
+    return [path.relative_to(model.path).as_posix() for path in model.path.rglob("*") if path.is_file()]
 
 
 @contextmanager
 def pinned_view(model: Model) -> Iterator[Path]:
-    """A folder of links to the pinned files alone, so that nothing beside them, such as an adapter, is loaded."""
+    """A folder of links to `model_files` alone, so that nothing beside them, such as an adapter, is loaded."""
     with TemporaryDirectory() as folder:
-        for file in model_files(model.path, model.name):
-            (Path(folder) / file).symlink_to((model.path / file).resolve())
-        yield Path(folder)
+        yield link_files(model.path, model_files(model.path, model.name), Path(folder))
 
 
 def model_files(folder: Path, name: str) -> tuple[str, ...]:
@@ -86,20 +125,13 @@ def _small_files(folder: Path, name: str) -> list[str]:
     return [CONFIG, *vocabulary, *(file for file in TOKENIZER_SETTINGS if (folder / file).is_file())]
 
 
-def _cached(name: str, revision: str | None) -> Path | None:
-    """Only a commit is answered from the cache, since a branch may have moved."""
-    from huggingface_hub import try_to_load_from_cache
+def _with_companions(folder: Path, name: str) -> set[str]:
+    found = (path for pattern in _COMPANIONS for path in folder.glob(pattern) if path.is_file())
+    return {*model_files(folder, name), *(path.relative_to(folder).as_posix() for path in found)}
 
-    if not re.fullmatch(r"[0-9a-f]{40}", revision or ""):
-        return None
-    try:
-        config = try_to_load_from_cache(name, CONFIG, revision=revision)
-        if isinstance(config, str):
-            model_files(Path(config).parent, name)
-            return Path(config).parent
-    except (InputError, ValueError):
-        pass
-    return None
+
+def _matches(file: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(file, pattern) for pattern in patterns)
 
 
 def _download(name: str, revision: str | None) -> Path:
@@ -107,5 +139,4 @@ def _download(name: str, revision: str | None) -> Path:
     if not (snapshot / TOKENIZER).is_file():
         fetch(name, snapshot.name, [file for files in VOCABULARIES for file in files])
     _small_files(snapshot, name)
-    # Weights come last, so that a snapshot which has them is complete.
-    return fetch(name, snapshot.name, [WEIGHTS, *weight_files(snapshot, name)])
+    return fetch(name, snapshot.name, [WEIGHTS, *weight_files(snapshot, name), *_COMPANIONS])

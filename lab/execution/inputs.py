@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
+from tempfile import mkdtemp
 
 from instruments import Handle, InputError, Interruption, Model
-from instruments.models.locate import Located, locate
+from instruments.models.locate import Located, link_files, snapshot_with
 from lab.registration import catalogue
 from lab.registration.model_pins import hash_files
 from lab.registration.pinning import files_under, handle_of
@@ -59,12 +60,14 @@ class Inputs(dict[str, Handle]):
                 raise Interruption(f"The file {path.name} changed during the run.", "If it is a model's, restore it.")
 
     def _model(self, pin: ModelPin) -> Path:
+        """A view of the pinned files, so that what has been put beside them since is never seen."""
         for folder in (*self._models, None):
-            located = locate(str(folder.resolve()), self._folder) if folder else find_model(pin, self._paths)
+            located = _held_by(folder, pin) if folder else find_model(pin, self._paths)
             if located:
                 self._watch(*(located.path / file for file in located.files))
                 if hash_files(located) == pin.files:
-                    return located.path
+                    self._folder.mkdir(parents=True, exist_ok=True)
+                    return link_files(located.path, pin.files, Path(mkdtemp(dir=self._folder), located.path.name))
         raise InputError(
             f"The model {pin.name} is not here with the files that were pinned.", "Name its folder with `--model DIR`."
         )
@@ -75,7 +78,16 @@ class Inputs(dict[str, Handle]):
 
 def find_model(pin: ModelPin, paths: LabPaths) -> Located | None:
     with suppress(InputError):
-        return locate(pin.name if pin.revision else str(paths.model_link(pin.sha256)), paths.blobs, pin.revision)
+        folder = snapshot_with(pin.name, pin.revision, pin.files) if pin.revision else paths.model_link(pin.sha256)
+        return _held_by(folder, pin)
+    return None
+
+
+def _held_by(folder: Path, pin: ModelPin) -> Located | None:
+    # A stranger's pin could name a file outside, where a link would then be made.
+    inside = not any(Path(file).is_absolute() or ".." in Path(file).parts for file in pin.files)
+    if inside and all((folder / file).is_file() for file in pin.files):
+        return Located(folder.resolve(), pin.name, pin.revision, tuple(pin.files))
     return None
 
 

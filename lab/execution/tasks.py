@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from instruments import Context, Instrument, InstrumentError, Metric, Model, Result
-from instruments.models.locate import model_files
+from instruments.models.locate import files_of
 from lab.execution.secrets import Redactor
 from lab.registration import catalogue
 from lab.sandbox.bubblewrap import Sandbox
@@ -73,7 +73,7 @@ class Task:
             return Context(own, progress)
 
         def confine(arguments: Sequence[str], environment: Mapping[str, str], start_in: Path) -> list[str]:
-            files = [one.path / file for one in leaves(self.options, Model) for file in model_files(one.path, one.name)]
+            files = [one.path / file for one in leaves(self.options, Model) for file in files_of(one)]
             gpu = instrument.device_used().startswith("cuda")
             return sandbox.around(arguments, environment, start_in, writable=[own], readable=files, gpu=gpu)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from instruments import InputError
 from instruments.data.identity import hash_bytes
-from instruments.models.locate import Located
+from instruments.models.locate import Located, weight_files
 from lab.schema.plan import ModelPin
 from lab.schema.value import digest
 
@@ -20,7 +20,7 @@ def hash_files(located: Located) -> dict[str, str]:
 
 def pin_model(located: Located) -> ModelPin:
     with ThreadPoolExecutor(4) as pool:
-        tensors = pool.map(_tensor_hashes, (located.path / n for n in located.files if n.endswith(".safetensors")))
+        tensors = pool.map(_tensor_hashes, (located.path / n for n in weight_files(located.path, located.name)))
         files = hash_files(located)
         weights = digest(sorted({tensor for found in tensors for tensor in found}))
     return ModelPin(name=located.name, revision=located.revision, files=files, weights=weights)

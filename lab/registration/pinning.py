@@ -14,7 +14,7 @@ from instruments import Data, Files, Handle, InputError, Model, Table
 from instruments.data import is_tabular, select_rows, survey
 from instruments.data.identity import hash_bytes
 from instruments.errors import suggest
-from instruments.models.locate import locate
+from instruments.models.locate import link_files, locate
 from lab.registration.model_pins import pin_model
 from lab.schema.draft import Input
 from lab.schema.plan import CodePin, DataPin, ModelPin, Pin, ResultPin, RowSet
@@ -78,7 +78,8 @@ class Pinner:
             model = pin_model(located)
             if not located.revision:
                 self.model_folders[model.sha256] = located.path
-            return model, handle_of(model, located.path)
+            view = link_files(located.path, located.files, self.scratch / name / located.path.name)
+            return model, handle_of(model, view)
         source = self._find(given.data or given.code or "")
         copy = self.scratch / name / source.name
         copy.parent.mkdir()

@@ -92,10 +92,11 @@ def test_a_table_placed_under_a_parquet_name_is_parquet(tmp_path):
     assert pd.read_parquet(kept).to_dict("list") == {"loss": [0.1]}
 
 
-def test_a_model_is_given_by_path_and_not_copied(tmp_path):
+def test_a_model_is_given_as_a_private_folder_of_links(tmp_path):
     model = Model(path=code(tmp_path / "model", {"config.json": "{}"}).path, name="tiny", sha256="0" * 64)
-    seen = reported("[sys.argv[1], os.path.realpath('weights')]", tmp_path, model, inputs={"weights": model})
-    assert seen == [str(model.path), str(model.path.resolve())]
+    expression = "[open('weights/new', 'w').write(''), os.path.realpath(sys.argv[1] + '/config.json')]"
+    assert reported(expression, tmp_path, model, inputs={"weights": model})[1] == str(model.path / "config.json")
+    assert [path.name for path in model.path.iterdir()] == ["config.json"]
 
 
 def test_data_can_be_placed_inside_a_folder_of_code(tmp_path):

@@ -9,10 +9,17 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from instruments import InputError
-from instruments.models.locate import locate
+from instruments.models.locate import locate, model_files
 
 COMMIT = "c" * 40
-READ = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
+READ = (
+    "chat_template.jinja",
+    "config.json",
+    "generation_config.json",
+    "model.safetensors",
+    "tokenizer.json",
+    "tokenizer_config.json",
+)
 UNREAD = ("README.md", "pytorch_model.bin", "vocab.json", "merges.txt", "onnx/config.json", "own.py")
 REPOSITORIES = {"maker/good": READ + UNREAD, "maker/pickled": ("config.json", "tokenizer.json", "pytorch_model.bin")}
 
@@ -24,10 +31,12 @@ def folder_with(tmp_path, names):
     return tmp_path / "model"
 
 
-def test_a_folder_lists_only_the_files_that_loading_reads(tmp_path):
-    folder = folder_with(tmp_path, READ + UNREAD)
+def test_a_folder_lists_its_own_files_but_for_other_formats_and_the_loader_is_shown_fewer(tmp_path):
+    folder = folder_with(tmp_path, (*READ, *UNREAD, ".env", "optimizer.pt"))
     found = locate("model", tmp_path)
-    assert (found.path, found.name, found.revision, found.files) == (folder, "model", None, READ)
+    assert (found.path, found.name, found.revision) == (folder, "model", None)
+    assert found.files == tuple(sorted((*READ, "vocab.json", "merges.txt", "own.py")))
+    assert model_files(folder, "model") == tuple(file for file in READ if not file.startswith(("chat", "generation")))
 
 
 @pytest.mark.parametrize(
@@ -35,8 +44,8 @@ def test_a_folder_lists_only_the_files_that_loading_reads(tmp_path):
     [
         ("./absent", (), "no model folder"),
         ("model/config.json", READ, "is a file"),
-        ("model", READ[1:], "no config.json"),
-        ("model", READ[:2], "no tokenizer.json"),
+        ("model", READ[2:], "no config.json"),
+        ("model", READ[:4], "no tokenizer.json"),
         ("model", REPOSITORIES["maker/pickled"], "Pickled weights"),
         ("model", ("config.json", "tokenizer.json", "model.safetensors.index.json"), "no readable weight_map"),
     ],

@@ -141,10 +141,10 @@ class RayPool:
     def _send(self, remote: _Remote, task: Task, tick: Callable[[], None]) -> bytes:
         """No file changes during a run, so each goes to a worker once."""
 
-        def label(path: Path, only: list[Path] | None) -> str:
+        def label(path: Path) -> str:
             if path not in remote.labels:
                 name = remote.labels[path] = f"{len(remote.labels)}/{path.name}"
-                for batch in batches(name, path, only):
+                for batch in batches(name, path):
                     _get(remote.actor.receive.remote(batch, name, str(path)), tick)
                     tick()
             return remote.labels[path]

@@ -6,23 +6,17 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from instruments import Model
-from instruments.models.locate import model_files
-
 BATCH_BYTES = 16 << 20
 
 Batch = list[tuple[str, bool, bytes | None]]  # A name, whether it is executable, and more of it. None for a folder.
 
 
-def dumps(value: Any, label: Callable[[Path, list[Path] | None], str]) -> bytes:
-    """`label` gives what stands for a path. It is told which files count, where not all beneath it do."""
-    pinned: dict[Path, list[Path]] = {}
+def dumps(value: Any, label: Callable[[Path], str]) -> bytes:
+    """`label` gives what stands for a path."""
 
     class Packer(pickle.Pickler):
         def persistent_id(self, item: Any) -> str | None:
-            if isinstance(item, Model):
-                pinned[item.path] = [item.path / file for file in model_files(item.path, item.name)]
-            return label(item, pinned.get(item)) if isinstance(item, Path) and item.is_absolute() else None
+            return label(item) if isinstance(item, Path) and item.is_absolute() else None
 
     Packer(stream := io.BytesIO()).dump(value)
     return stream.getvalue()
@@ -38,11 +32,11 @@ def loads(pickled: bytes, folder: Path) -> Any:
     return Unpacker(io.BytesIO(pickled)).load()
 
 
-def batches(label: str, root: Path, only: list[Path] | None = None) -> Iterator[Batch]:
+def batches(label: str, root: Path) -> Iterator[Batch]:
     """A file or folder in pieces, so that memory does not grow with its size."""
     batch: Batch = []
     size = 0
-    for path in [root, *(only or (root.rglob("*") if root.is_dir() else ()))]:
+    for path in [root, *(root.rglob("*") if root.is_dir() else ())]:
         name = (label / path.relative_to(root)).as_posix()
         for piece in [None] if path.is_dir() else _pieces(path):
             batch.append((name, bool(path.stat().st_mode & 0o100), piece))

@@ -38,7 +38,7 @@ class RayWorker:
         """The answer, whose files `send` then gives. Or else whether it may be resumed, the cause and the fix."""
         made: dict[str, Path] = {}
 
-        def label(path: Path, _only: object) -> str:
+        def label(path: Path) -> str:
             if copy := next((one for one in (path, *path.parents) if one in self._origins), None):
                 return str(self._origins[copy] / path.relative_to(copy))
             made[name := f"{len(made)}/{path.name}"] = path
