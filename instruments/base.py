@@ -15,6 +15,7 @@ from instruments.outputs import Outputs, Result
 from instruments.traits import Traits
 
 T = TypeVar("T")
+Confine = Callable[[Sequence[str], Mapping[str, str], Path], list[str]]
 
 
 class Role(StrEnum):
@@ -37,7 +38,7 @@ class Context:
     progress: Callable[[float], None] = lambda _share: None  # The share of this call that is done, 0 to 1.
     # In a served lab: from a program's arguments, variables and starting folder, the command line that runs it in the
     # sandbox, where only `folder` is writable. Start that with an empty environment.
-    confine: Callable[[Sequence[str], Mapping[str, str], Path], list[str]] | None = None
+    confine: Confine | None = None
     # The one-sided error rate at which the lab wants `Metric.at_level`: 0.025 on a first try, down to about 1e-7.
     level: float | None = None
 

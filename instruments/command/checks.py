@@ -7,16 +7,20 @@ import os
 import re
 import shutil
 import tempfile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from instruments import Data, Files, InputError
+from instruments.command.interpreter import examine
+from instruments.command.launch import is_python
 from instruments.command.options import METRICS_FILE, CommandOptions, Value
+from instruments.command.places import first_line, is_within, placed_source, search_path, source_of
 from instruments.data import is_tabular
 from instruments.data.lines import has_mark
 from instruments.errors import suggest
 
 _SHELL_OPERATORS = ("|", "||", "&&", ">", ">>", "<", "2>", "2>&1")
 _PATTERN = re.compile(r"[*?]|\[[^]]*\w-\w[^]]*\]|\{[^}]*,[^}]*\}")  # As a shell has them.
+_UNPINNED = "from a folder that is not pinned, so an edit there would not show. Declare that folder as `code`."
 _SKIP_MARK = 'In Python, open it with `encoding="utf-8-sig"`.'
 _PIN_IT = "Declare it under the protocol's `inputs`, as `code` or `data`, and pass it as $name."
 
@@ -33,18 +37,21 @@ def check_command(command: CommandOptions, protocol_folder: Path) -> None:
         _check_literal(command, argument, protocol_folder, "run")
     for value in command.env.values():
         _check_literal(command, value, protocol_folder, "env")
+    examine(command)
 
 
 def doubts(command: CommandOptions) -> list[str]:
     operators = [argument for argument in command.run_ if argument in _SHELL_OPERATORS]
     folders = [name for name, value in command.env.items() if isinstance(value, str) and _is_outside_folder(value)]
-    given = (*command.run_, *command.env.values(), *command.inputs.values())
     marked = [
-        data.path.name for data in given if isinstance(data, Data) and data.path.is_file() and has_mark(data.path)
+        data.path.name
+        for data in command.given()
+        if isinstance(data, Data) and data.path.is_file() and has_mark(data.path)
     ]
     return [
         *(f"There is no shell, so the program gets `{operator}` as an argument." for operator in operators),
         *(f"{name} names a folder that is not pinned, so a change in it would not show." for name in folders),
+        *(f"Its code imports `{name}` {_UNPINNED}" for name in examine(command).unpinned),
         *(f"{name} begins with a byte-order mark, which the program must skip. {_SKIP_MARK}" for name in marked),
     ]
 
@@ -67,10 +74,8 @@ def _check_outputs(command: CommandOptions) -> None:
 
 def _check_placements(command: CommandOptions) -> None:
     for name, handle in command.inputs.items():
-        inner = [
-            other for other in (*command.inputs, *command.read_back()) if _is_within(other, name) and other != name
-        ]
-        source = _source(handle)
+        inner = [other for other in (*command.inputs, *command.read_back()) if is_within(other, name) and other != name]
+        source = source_of(handle)
         holds_files = source.is_dir() if source else isinstance(handle, Files)
         if (inner or name == ".") and not holds_files:
             fix = "Give it a name of its own. Only a folder of code or data can hold other files."
@@ -89,7 +94,7 @@ def _check_member(root: Path, member: str, option: str) -> None:
 def _check_program(command: CommandOptions, protocol_folder: Path) -> None:
     program = command.run_[0]
     if isinstance(program, Files):
-        _check_executable(command, _source(program))
+        _check_executable(command, source_of(program))
     elif not isinstance(program, str):
         fix = "Begin with a program, as in `run: [python3, $script, $data]`."
         raise InputError("The first item of `run` is not a program.", fix, option="run")
@@ -97,8 +102,8 @@ def _check_program(command: CommandOptions, protocol_folder: Path) -> None:
         if not _is_placed(command, program):
             fix = f"{_PIN_IT} Name an interpreter as it is on PATH, or by its absolute path."
             raise InputError(f"{program!r} will not be in the fresh folder that the step runs in.", fix, option="run")
-        _check_executable(command, _placed_source(command, program))
-    elif not shutil.which(program, path=_search_path(command)):
+        _check_executable(command, placed_source(command, program))
+    elif not shutil.which(program, path=search_path(command)):
         fix = "Install it, correct the name, or give its absolute path."
         if os.path.isfile(protocol_folder / program):
             fix = _PIN_IT
@@ -106,20 +111,20 @@ def _check_program(command: CommandOptions, protocol_folder: Path) -> None:
             fix = "There is no shell: make each argument an item of its own, as in `run: [python3, $script]`."
         cause = "is not an executable file" if "/" in program else "is not on PATH"
         raise InputError(f"The program {program!r} {cause}.", fix, option="run")
-    elif "/" in program and Path(program).parent.name != "bin" and _first_line(Path(program)).startswith(b"#!"):
+    elif "/" in program and Path(program).parent.name != "bin" and first_line(Path(program)).startswith(b"#!"):
         raise InputError(f"The script {program!r} would run without being pinned.", _PIN_IT, option="run")
 
 
 def _check_executable(command: CommandOptions, path: Path | None) -> None:
     if path is None:
         return  # An earlier step has yet to write it.
-    first_line = _first_line(path) if path.is_file() else b""
-    script = re.match(r"#!\s*(?:\S*/env\s+(?=[^-\s]))?(\S+)", os.fsdecode(first_line))
-    if script and first_line.endswith(b"\r\n"):
+    line = first_line(path) if path.is_file() else b""
+    script = re.match(r"#!\s*(?:\S*/env\s+(?=[^-\s]))?(\S+)", os.fsdecode(line))
+    if script and line.endswith(b"\r\n"):
         cause = "its #! line ends as on Windows"
-    elif script and not shutil.which(script[1], path=_search_path(command)):
+    elif script and not shutil.which(script[1], path=search_path(command)):
         cause = f"{script[1]!r}, on its #! line, is not installed"
-    elif not script and b"\0" not in first_line:
+    elif not script and b"\0" not in line:
         cause = "it is neither a compiled program nor a script with a #! line"
     else:
         return
@@ -138,6 +143,8 @@ def _check_literal(command: CommandOptions, literal: Value, protocol_folder: Pat
         if not text or _is_placed(command, text) or _is_output(command, text):
             continue
         path = protocol_folder / os.path.expanduser(text)
+        if is_python(text) and Path(text).parent.name == "bin":  # Behind `timeout` or the like.
+            continue
         # A bare word that is also a folder's name is more likely a subcommand or a split: `train`, `test`.
         is_folder = option == "run" and "/" in text.removeprefix("./") and _is_outside_folder(str(path))
         if os.path.isfile(path) or is_folder:
@@ -151,41 +158,13 @@ def _is_outside_folder(text: str) -> bool:
     return text.startswith("/") and os.path.normpath(text) not in harmless and os.path.isdir(text)
 
 
-def _is_within(name: str, folder: str) -> bool:
-    return ".." not in PurePosixPath(name).parts and PurePosixPath(name).is_relative_to(folder)
-
-
 def _is_output(command: CommandOptions, text: str) -> bool:
     outputs = (METRICS_FILE, *command.read_back(), *command.files.values())
-    return any(_is_within(text, output) or _is_within(output, text) for output in outputs)
+    return any(is_within(text, output) or is_within(output, text) for output in outputs)
 
 
 def _is_placed(command: CommandOptions, text: str) -> bool:
     """Whether the step's own `inputs` put something at this path."""
-    if source := _placed_source(command, text):
-        return os.path.exists(source) or any(_is_within(name, text) for name in command.inputs)
-    return any(_is_within(text, name) or _is_within(name, text) for name in command.inputs)
-
-
-def _placed_source(command: CommandOptions, text: str) -> Path | None:
-    holders = [name for name in command.inputs if _is_within(text, name)]
-    innermost = max(holders, key=lambda name: len(PurePosixPath(name).parts), default=None)
-    source = _source(command.inputs[innermost]) if innermost else None
-    return source / PurePosixPath(text).relative_to(innermost) if source and innermost else None
-
-
-def _source(handle: Value) -> Path | None:
-    """What will be copied, if it exists yet."""
-    if isinstance(handle, Files):
-        return handle.path / handle.member if handle.path else None
-    return handle.path if isinstance(handle, Data) else None
-
-
-def _search_path(command: CommandOptions) -> str | None:
-    path = command.env.get("PATH")
-    return path if isinstance(path, str) else None
-
-
-def _first_line(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.readline(1024)
+    if source := placed_source(command, text):
+        return os.path.exists(source) or any(is_within(name, text) for name in command.inputs)
+    return any(is_within(text, name) or is_within(name, text) for name in command.inputs)

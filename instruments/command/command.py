@@ -12,9 +12,14 @@ from typing import Any
 
 from instruments import Context, InstrumentError, Interruption, MetricSpec, Outputs, Result, TableSpec
 from instruments.command import checks, collect
+from instruments.command.interpreter import code_of
+from instruments.command.launch import launch_of
 from instruments.command.metrics import read_metrics
+from instruments.command.notes import Notes
 from instruments.command.options import METRICS_FILE, CommandOptions
+from instruments.command.pinned_modules import PinnedModules, is_installed
 from instruments.command.workspace import Workspace, remove
+from instruments.shortage import SHORTAGE_FIX, kernel_kills
 from instruments.traits import Traits
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -61,15 +66,45 @@ class Command(CommandOptions):
         environment = {name: workspace.argument(value) for name, value in self.env.items()}
         for name in self.read_back():
             remove(folder / name)  # A folder of code may hold the results of a trial, which must not be judged.
-        if context.confine:
-            _execute(context.confine(arguments, environment, folder), {}, folder)
-        else:
-            _execute(arguments, _inherited(folder) | environment, folder)
+        self._watch(arguments, environment, folder, context)
         return Result(
             metrics=read_metrics(collect.written_file(folder, METRICS_FILE), self.metrics) if self.metrics else {},
             tables={name: collect.read_table(folder, table) for name, table in self.tables.items()},
             files={name: collect.written_path(folder, path) for name, path in self.files.items()},
         )
+
+    def _watch(self, arguments: list[str], environment: dict[str, str], folder: Path, context: Context) -> None:
+        """Runs the program. Whether the machine was at fault is judged by what the lab sees, not by what is printed."""
+        modules = PinnedModules(path for _, path in code_of(self))
+        notes, kills = Notes(context.folder, modules.names()), kernel_kills()
+        if context.confine:
+            status = _execute(context.confine(arguments, notes.asked_of(environment), folder), {}, folder)
+        else:
+            status = _execute(arguments, notes.asked_of(_inherited(folder) | environment), folder)
+            _refuse_live_copies(notes, modules, context.folder)
+        if not ((launch := launch_of(self, "")) and launch.certain):  # Otherwise the run's start has it on record.
+            for interpreter in notes.interpreters():
+                print(f"[lab] The step ran {interpreter}.", flush=True)
+        if status and kernel_kills() > kills:
+            raise Interruption("The kernel killed a process for lack of memory, and the program failed.", SHORTAGE_FIX)
+        if status and notes.show_a_shortage():
+            raise Interruption("The program ran out of memory, or its GPU was busy.", SHORTAGE_FIX)
+        if status > 0:
+            raise InstrumentError(f"The program exited with status {status}.", "Its output is in the step's log.")
+        if status < 0:
+            message = f"The program was ended by signal {-status} ({signal.strsignal(-status)})."
+            raise InstrumentError(message, "Its output is in the step's log.")
+
+
+def _refuse_live_copies(notes: Notes, modules: PinnedModules, own_folder: Path) -> None:
+    """For a Python that could not be examined beforehand, or that has changed since."""
+    for name, location in notes.modules():
+        is_live = not (location.resolve().is_relative_to(own_folder.resolve()) or is_installed(location))
+        if is_live and (original := modules.original_of(location)) and modules.differs(original, location):
+            raise Interruption(
+                f"The program imported `{name}` from outside, and it is not what was pinned.",
+                "Uninstall that copy, take it off PYTHONPATH, or undo the edits to it.",
+            )
 
 
 def _inherited(folder: Path) -> dict[str, str]:
@@ -78,22 +113,17 @@ def _inherited(folder: Path) -> dict[str, str]:
     return {"PYTHONUNBUFFERED": "1", **kept, "PWD": str(folder)}
 
 
-def _execute(arguments: Sequence[str], environment: dict[str, str], folder: Path) -> None:
+def _execute(arguments: Sequence[str], environment: dict[str, str], folder: Path) -> int:
     sys.stdout.flush()
     sys.stderr.flush()
     try:
         # In a group of its own, its `kill 0` cannot end the worker, whose death would earn it another attempt.
-        status = subprocess.call(arguments, cwd=folder, env=environment, stdin=subprocess.DEVNULL, process_group=0)
+        return subprocess.call(arguments, cwd=folder, env=environment, stdin=subprocess.DEVNULL, process_group=0)
     except OSError as error:
         message = f"The program {Path(arguments[0]).name!r} could not be started: {error.strerror}."
         if error.errno in (errno.ENOENT, errno.ENOMEM, errno.EAGAIN):  # Nothing ran, so no verdict is spent.
             raise Interruption(message, "Restore it, or the interpreter on its #! line, then run again.") from None
         raise InstrumentError(message, "Put its interpreter first, as in `run: [python3, $script]`.") from None
-    if status > 0:
-        raise InstrumentError(f"The program exited with status {status}.", "Its output is in the step's log.")
-    if status < 0:
-        message = f"The program was ended by signal {-status} ({signal.strsignal(-status)})."
-        raise InstrumentError(message, "Its output is in the step's log.")
 
 
 def _disk_is_full(folder: Path) -> bool:

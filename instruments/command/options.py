@@ -142,6 +142,9 @@ class CommandOptions(Instrument):
             raise ValueError("there is no shell, so write a list, as in `run: [python3, $script, $data]`")
         return written
 
+    def given(self) -> list[Value]:
+        return [*self.run_, *self.env.values(), *self.inputs.values()]
+
     def read_back(self) -> list[str]:
         """The paths that metrics and tables are read from."""
         return [METRICS_FILE] * bool(self.metrics) + [table.file for table in self.tables.values()]

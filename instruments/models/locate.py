@@ -55,7 +55,7 @@ def locate(name: str, base: Path, revision: str | None = None) -> Located:
         raise InputError(f"The model {name} is a file.", f"Name the folder that holds its {CONFIG}.")
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
         raise InputError(f"There is no model folder at {folder}.", "Correct the path, or give a hub name: owner/name.")
-    snapshot = _download(name, revision)
+    snapshot = _cached(name, revision) or _download(name, revision)
     return Located(snapshot, name, snapshot.name, tuple(sorted(_with_companions(snapshot, name))))
 
 
@@ -132,6 +132,24 @@ def _with_companions(folder: Path, name: str) -> set[str]:
 
 def _matches(file: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(file, pattern) for pattern in patterns)
+
+
+def _cached(name: str, revision: str | None) -> Path | None:
+    """Only a commit is answered from the cache, since a branch may have moved, and only if none of its files lacks."""
+    from huggingface_hub import get_cached_repo_tree, try_to_load_from_cache
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError
+
+    if not re.fullmatch(r"[0-9a-f]{40}", revision or ""):
+        return None
+    with suppress(InputError, ValueError, CachedRepoTreeNotFoundError):
+        config = try_to_load_from_cache(name, CONFIG, revision=revision)
+        if isinstance(config, str):
+            snapshot, listed = Path(config).parent, get_cached_repo_tree(name, revision=revision)
+            wanted = {
+                file.path for file in listed if _matches(file.path, (TOKENIZER, *TOKENIZER_SETTINGS, *_COMPANIONS))
+            }
+            return snapshot if wanted <= _with_companions(snapshot, name) else None
+    return None
 
 
 def _download(name: str, revision: str | None) -> Path:

@@ -5,20 +5,17 @@ import platform
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+from instruments.command.inside.probe import installed
 from lab.schema.plan import Plan
-
-_NAME_AND_VERSION = re.compile(r"^Name: (.+?)$.*?^Version: (.+?)$", re.MULTILINE | re.DOTALL)
 
 
 def describe(prices: Mapping[str, float]) -> dict[str, Any]:
-    # Parsing every package's whole metadata would take longer than a small run.
-    found = (_NAME_AND_VERSION.search(one.read_text("METADATA") or "") for one in distributions())
     return {
         "python": f"{platform.python_implementation()} {platform.python_version()}",
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
@@ -26,7 +23,7 @@ def describe(prices: Mapping[str, float]) -> dict[str, Any]:
         "cores": cores(),
         "memory_mib": memory_mib(),
         "gpus": gpus(),
-        "packages": {match[1].lower(): match[2] for match in reversed(list(found)) if match},
+        "packages": installed(sys.path)[0],
         "prices": dict(prices),
     }
 

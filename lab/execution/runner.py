@@ -20,6 +20,7 @@ from lab.execution.inputs import Inputs
 from lab.execution.logs import store_log
 from lab.execution.meter import Meter, OverBudget
 from lab.execution.outputs import OutputStore, StoredOutputs
+from lab.execution.programs import interpreters
 from lab.execution.step import run_step
 from lab.execution.tasks import Task
 from lab.execution.updates import Update, Watcher
@@ -62,6 +63,9 @@ def run(paths: LabPaths, journal: Journal, protocol: str, watcher: Watcher, exec
         start = start.replace(found=inputs.resolve_all(), sources=source_hashes(plan.instruments))
         pool, about_workers = workers_for(paths, plan, scratch.folder, executor)
         stack.callback(pool.close)
+        due = journal.read(lambda state: list(stages.open_cells(state, protocol)))
+        if used := interpreters(plan, due, inputs, pool, scratch.log):
+            about_workers |= {"interpreters": used}
         if about_workers:
             machines = json.loads(blobs.read(start.environment)) | about_workers
             start = start.replace(environment=blobs.put_bytes(canonical(machines)))

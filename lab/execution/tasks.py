@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from instruments import Context, Instrument, InstrumentError, Metric, Model, Result
+from instruments.base import Confine
 from instruments.models.locate import files_of
 from lab.execution.secrets import Redactor
 from lab.registration import catalogue
@@ -68,16 +70,14 @@ class Task:
         raise NotImplementedError
 
     def context(self, instrument: Instrument, folder: Path, progress: Callable[[float], None]) -> Context:
-        own, sandbox = _fresh(folder).resolve(), self.sandbox
-        if sandbox is None:
+        own = _fresh(folder).resolve()
+        if self.sandbox is None:
             return Context(own, progress)
+        files = [one.path / file for one in leaves(self.options, Model) for file in files_of(one)]
+        return Context(own, progress, self.confinement(own, files, gpu=instrument.device_used().startswith("cuda")))
 
-        def confine(arguments: Sequence[str], environment: Mapping[str, str], start_in: Path) -> list[str]:
-            files = [one.path / file for one in leaves(self.options, Model) for file in files_of(one)]
-            gpu = instrument.device_used().startswith("cuda")
-            return sandbox.around(arguments, environment, start_in, writable=[own], readable=files, gpu=gpu)
-
-        return Context(own, progress, confine)
+    def confinement(self, own: Path, readable: Collection[Path], *, gpu: bool) -> Confine | None:
+        return partial(self.sandbox.around, writable=[own], readable=readable, gpu=gpu) if self.sandbox else None
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from instruments import InstrumentError, Interruption
+from instruments.shortage import SHORTAGE_FIX, is_shortage
 from lab.execution.tasks import Task
 
-_MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ENOMEM)
+_MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
 
 
 def serve(connection: Connection) -> None:
@@ -23,11 +24,16 @@ def serve(connection: Connection) -> None:
 def _answer(task: Task, folder: Path, connection: Connection) -> tuple[str, Any]:
     try:
         return "done", task.carry_out(folder, lambda share: connection.send(("progress", float(share))))
-    except InstrumentError as error:
-        return "interrupted" if isinstance(error, Interruption) else "crashed", (error.message, error.fix)
+    except Interruption as error:
+        return "interrupted", (error.message, error.fix)
     except (Exception, SystemExit) as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None) in _MACHINE_FAULTS:
-            return "interrupted", (f"The machine failed: {error!r}.", "Free some disk space or memory.")
+        if is_shortage(error):
+            traceback.print_exc()
+            return "interrupted", ("The step ran out of memory, or its GPU was busy.", SHORTAGE_FIX)
+        if isinstance(error, InstrumentError):
+            return "crashed", (error.message, error.fix)
+        if getattr(error, "errno", None) in _MACHINE_FAULTS:
+            return "interrupted", (f"The machine failed: {error!r}.", "Free some disk space.")
         traceback.print_exc()
         return "crashed", (f"{type(error).__name__}: {error}", "The traceback is in the step's log.")
 

@@ -70,6 +70,8 @@ def shown(page: Page, view: Shown) -> None:
         page.say(f"{attempt.cause} {machine['python']} on {machine['system']}; {hardware}.".strip(), 2, hang=0)
         packages = count(len(machine["packages"]), "package")
         page.say(f"{packages}, which --json lists with the instruments' source hashes.", 2)
+        for used in machine.get("interpreters", ()):
+            page.say(f"{used['step']} runs on {used['python']}, with {count(len(used['packages']), 'package')}.", 2)
 
 
 def _reading_order(key: str) -> tuple[int, str]:

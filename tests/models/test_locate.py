@@ -119,11 +119,13 @@ except Exception as error:
     server.server_close()
 
 
-def test_only_what_is_read_is_downloaded_and_a_cached_commit_needs_no_network(hub):
+def test_only_what_is_read_is_downloaded_and_a_cached_commit_needs_no_network(hub, tmp_path):
     found, requests = hub("maker/good")
     assert found == " ".join([COMMIT, *READ])
     assert {path.split(f"{COMMIT}/")[1] for path in requests if "/resolve/" in path} == set(READ)
     assert hub("maker/good", COMMIT) == (found, [])
+    next(tmp_path.glob("hub/*/snapshots/*/chat_template.jinja")).unlink()  # As an earlier release left the cache.
+    assert hub("maker/good", COMMIT)[0] == found
 
 
 @pytest.mark.parametrize(
