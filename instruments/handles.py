@@ -6,12 +6,14 @@ it is not `ready`, and tells only what that step declared.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic_core import PydanticCustomError, core_schema
+
+from instruments.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,21 +67,21 @@ class Files(Handle):
 
 @dataclass(frozen=True)
 class Part:
-    """One cell's share of a table: a Parquet file with constant columns, or without a file a single row."""
+    """One cell's share of a table: a file with constant columns, or without a file a single row."""
 
     path: Path | None
     constants: Mapping[str, Any] = field(default_factory=dict)
+    name: str | None = None  # Of a file that is as a program wrote it. Any other is Parquet that the lab wrote.
 
-    def frame(self) -> pd.DataFrame:
-        import pandas as pd
+    def written(self, keys: Sequence[str] = ()) -> pd.DataFrame:
+        from instruments.data import frames, read_written
 
         if not self.path:
-            return pd.DataFrame([self.constants])
-        frame = pd.read_parquet(self.path)
-        for name, value in self.constants.items():
-            # A program may well write its seed beside its results. A column that says something else is kept too.
-            frame[f"cell_{name}" if name in frame and not frame[name].eq(value).all() else name] = value
-        return frame
+            return frames.one_row(self.constants)
+        frame = read_written(self.path, self.name, by_program=True) if self.name else frames.read_stored(self.path)
+        return frames.with_constants(
+            frames.with_names(frame, [key for key in keys if key not in self.constants]), self.constants
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,10 +95,29 @@ class Table(Handle):
     def ready(self) -> bool:
         return bool(self.parts)
 
-    def frame(self) -> pd.DataFrame:
-        import pandas as pd
+    def written(self) -> pd.DataFrame:
+        """Each value as it was written, so those of a CSV file as text."""
+        from instruments.data.frames import stacked
 
-        return pd.concat([part.frame() for part in self.parts], ignore_index=True)
+        return stacked([part.written(self.keys) for part in self.parts])
+
+    def frame(self) -> pd.DataFrame:
+        """As `written`, but a CSV file's columns of numbers are numbers."""
+        from instruments.data.frames import typed
+
+        return typed(self.written())
+
+    def observations(self) -> tuple[pd.DataFrame, list[int]]:
+        """`written`, and the positions of the rows that only sum up others in their file."""
+        from instruments.data.frames import stacked
+        from instruments.data.totals import find_totals
+
+        shares, totals, above = [part.written(self.keys) for part in self.parts], [], 0
+        for part, share in zip(self.parts, shares, strict=True):
+            own = [name for name in share if name not in part.constants]
+            totals += [above + position for position in find_totals(share[own])] if part.name else []
+            above += len(share)
+        return stacked(shares), totals
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,15 +133,27 @@ class Data(Table):
     def ready(self) -> bool:
         return True
 
-    def frame(self) -> pd.DataFrame:
+    def written(self) -> pd.DataFrame:
         """Indexed by each row's number in the user's file."""
-        from instruments.data import read_frame
-        from instruments.data.totals import refuse_totals
+        from instruments.data import read_written
 
-        frame = read_frame(self.path)
-        frame = frame.set_axis(range(self.first_row, self.first_row + len(frame)))
-        refuse_totals(frame, Path(self.path.name))
-        return frame
+        frame = read_written(self.path, self.path.name)
+        return frame.set_axis(range(self.first_row, self.first_row + len(frame)))
+
+    def frame(self) -> pd.DataFrame:
+        from instruments.data.frames import typed, with_texts
+
+        frame, totals = self.observations()
+        if totals:
+            row = frame.index[totals[0]]
+            message = f"{self.path.name}: row {row} sums up the others, and would count as one of them."
+            raise InputError(message, "Remove it, or leave it out with `rows`.")
+        return typed(with_texts(frame, Path(self.path.name)))
+
+    def observations(self) -> tuple[pd.DataFrame, list[int]]:
+        from instruments.data.totals import find_totals
+
+        return (frame := self.written()), find_totals(frame)
 
 
 @dataclass(frozen=True, kw_only=True)

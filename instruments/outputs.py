@@ -59,3 +59,5 @@ class Result:
     metrics: dict[str, Metric] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # Stored as Parquet, without the index.
     files: dict[str, Path] = field(default_factory=dict)  # Files or folders under `Context.folder`.
+    # For a table that a program wrote, its file, which is stored in place of the frame.
+    table_files: dict[str, Path] = field(default_factory=dict)

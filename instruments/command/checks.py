@@ -15,13 +15,13 @@ from instruments.command.launch import is_python
 from instruments.command.options import METRICS_FILE, CommandOptions, Value
 from instruments.command.places import first_line, is_within, placed_source, search_path, source_of
 from instruments.data import is_tabular
-from instruments.data.lines import has_mark
+from instruments.data.lines import encoding_of
+from instruments.data.sources import is_text_table
 from instruments.errors import suggest
 
 _SHELL_OPERATORS = ("|", "||", "&&", ">", ">>", "<", "2>", "2>&1")
 _PATTERN = re.compile(r"[*?]|\[[^]]*\w-\w[^]]*\]|\{[^}]*,[^}]*\}")  # As a shell has them.
 _UNPINNED = "from a folder that is not pinned, so an edit there would not show. Declare that folder as `code`."
-_SKIP_MARK = 'In Python, open it with `encoding="utf-8-sig"`.'
 _PIN_IT = "Declare it under the protocol's `inputs`, as `code` or `data`, and pass it as $name."
 
 
@@ -43,17 +43,23 @@ def check_command(command: CommandOptions, protocol_folder: Path) -> None:
 def doubts(command: CommandOptions) -> list[str]:
     operators = [argument for argument in command.run_ if argument in _SHELL_OPERATORS]
     folders = [name for name, value in command.env.items() if isinstance(value, str) and _is_outside_folder(value)]
-    marked = [
-        data.path.name
+    tables = [
+        data.path
         for data in command.given()
-        if isinstance(data, Data) and data.path.is_file() and has_mark(data.path)
+        if isinstance(data, Data) and data.path.is_file() and is_text_table(data.path)
     ]
+    encodings = {path.name: found for path in tables if (found := encoding_of(path)) != "utf-8"}
     return [
         *(f"There is no shell, so the program gets `{operator}` as an argument." for operator in operators),
         *(f"{name} names a folder that is not pinned, so a change in it would not show." for name in folders),
         *(f"Its code imports `{name}` {_UNPINNED}" for name in examine(command).unpinned),
-        *(f"{name} begins with a byte-order mark, which the program must skip. {_SKIP_MARK}" for name in marked),
+        *(_advise_encoding(name, encoding) for name, encoding in encodings.items()),
     ]
+
+
+def _advise_encoding(name: str, encoding: str) -> str:
+    fact = "begins with a byte-order mark, which the program must skip" if "sig" in encoding else "is not UTF-8"
+    return f'{name} {fact}. In Python, open it with `encoding="{encoding}"`.'
 
 
 def _check_outputs(command: CommandOptions) -> None:
@@ -65,7 +71,7 @@ def _check_outputs(command: CommandOptions) -> None:
         if name == "metrics" or name in command.files:
             raise InputError(f"The step already has an output named `{name}`.", "Rename the table.", option="tables")
         if not is_tabular(Path(table.file)):
-            fix = "End its name in .csv or .parquet, or keep it under `files`."
+            fix = "End its name in .csv, .tsv, .jsonl or .parquet, or keep it under `files`."
             raise InputError(f"{table.file!r} is not named as a table is.", fix, option="tables")
     for name in command.read_back():
         if name in command.inputs:

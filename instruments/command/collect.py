@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from instruments import InputError, InstrumentError
 from instruments.command.options import TableFile
-from instruments.data import read_frame
+from instruments.data import read_written
 from instruments.errors import suggest
 
 if TYPE_CHECKING:
@@ -36,17 +36,22 @@ def written_file(folder: Path, name: str) -> Path:
 
 
 def read_table(folder: Path, table: TableFile) -> pd.DataFrame:
-    path = written_file(folder, table.file)
+    import pandas as pd
+
+    from instruments.data.frames import with_names
+    from instruments.data.values import as_labels, is_missing
+
     try:
-        frame = read_frame(path, allow_empty=True)
+        frame = with_names(read_written(written_file(folder, table.file), table.file, by_program=True), table.keys)
     except InputError as error:
-        raise InstrumentError(error.message.replace(str(path), table.file), error.fix) from None
+        raise InstrumentError(error.message, error.fix) from None
     for key in table.keys:
         if key not in frame:
             raise InstrumentError(f"{table.file} has no key column `{key}`.", suggest(key, frame.columns))
     if table.keys:
-        keys = frame[list(table.keys)]
-        for fault, rows in (("is missing", keys.isna().any(axis=1)), ("is repeated", keys.astype(str).duplicated())):
+        missing = pd.DataFrame({key: is_missing(frame[key]) for key in table.keys}).any(axis=1)
+        repeated = pd.DataFrame({key: as_labels(frame[key]) for key in table.keys}).duplicated()
+        for fault, rows in (("is missing", missing), ("is repeated", repeated)):
             if rows.any():
                 message = f"In row {rows.idxmax()} of {table.file} the key ({', '.join(table.keys)}) {fault}."
                 raise InstrumentError(message, "List under `keys` the columns that together identify one row.")

@@ -71,6 +71,7 @@ class Command(CommandOptions):
             metrics=read_metrics(collect.written_file(folder, METRICS_FILE), self.metrics) if self.metrics else {},
             tables={name: collect.read_table(folder, table) for name, table in self.tables.items()},
             files={name: collect.written_path(folder, path) for name, path in self.files.items()},
+            table_files={name: folder / table.file for name, table in self.tables.items()},
         )
 
     def _watch(self, arguments: list[str], environment: dict[str, str], folder: Path, context: Context) -> None:

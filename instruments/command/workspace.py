@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from instruments import Data, Files, InstrumentError, Model, Table
+from instruments.command import handing
 from instruments.command.options import Placeable, Value, spelled
-from instruments.data import write_csv
 from instruments.models.locate import files_of, link_files
 
 
@@ -29,7 +29,7 @@ class Workspace:
         whole = replace(value, member="", ref="") if isinstance(value, Files) else value
         copy = next((path for handle, path in self._copies if handle == whole), None)
         if copy is None:
-            name = whole.path.name if isinstance(whole, Files | Data | Model) and whole.path else "table.csv"
+            name = handing.name_of(whole) if isinstance(whole, Table) else whole.path.name if whole.path else ""
             copy = self._given / str(len(self._copies)) / name
             self._place(whole, copy)
         return str(_member(value, copy) if isinstance(value, Files) else copy)
@@ -46,11 +46,8 @@ class Workspace:
             handle = replace(handle, ref="")
         elif isinstance(handle, Data):
             _copy(handle.path, target, 0o644)
-        elif target.suffix == ".parquet":
-            handle.frame().to_parquet(target, index=False)
         else:
-            with target.open("w", encoding="utf-8", newline="") as file:
-                write_csv(handle.frame(), file, for_spreadsheet=False)
+            handing.hand_on(handle, target)
         self._copies.append((handle, target))
 
 

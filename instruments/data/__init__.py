@@ -1,6 +1,29 @@
 """Reads, identifies, cuts and exports data files. Importing it loads neither pandas nor pyarrow."""
 
 from instruments.data.export import write_csv
-from instruments.data.sources import Survey, is_tabular, read_frame, row_hashes, select_rows, survey
+from instruments.data.rows import find_column
+from instruments.data.sources import (
+    Survey,
+    is_tabular,
+    read_frame,
+    read_written,
+    remarks,
+    row_hashes,
+    select_rows,
+    survey,
+    table_hashes,
+)
 
-__all__ = ["Survey", "is_tabular", "read_frame", "row_hashes", "select_rows", "survey", "write_csv"]
+__all__ = [
+    "Survey",
+    "find_column",
+    "is_tabular",
+    "read_frame",
+    "read_written",
+    "remarks",
+    "row_hashes",
+    "select_rows",
+    "survey",
+    "table_hashes",
+    "write_csv",
+]

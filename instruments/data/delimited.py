@@ -1,110 +1,158 @@
-"""Reads CSV and TSV. The header alone decides the dialect, so that any selection of rows reads as the whole does."""
+"""Reads the rows of CSV and TSV, each value as it is written."""
 
 import csv
 import re
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from itertools import chain, islice, pairwise, tee
 from pathlib import Path
 
-from instruments.data.lines import MARK, MAX_CHARACTERS, read_lines
-from instruments.data.numbers import NUMBER
-from instruments.data.rows import TEXT_COLUMNS, UNNAMED_INDEX, NoRows, Row, column_names, refusal
+from instruments.data.layout import Layout
+from instruments.data.lines import MARK, read_lines
+from instruments.data.numbers import is_number
+from instruments.data.rows import BATCH_ROWS, Batch, NoRows, Row, column_names, in_batches, refusal
 
-SEPARATORS = "\t;,|"  # A tie goes to the earlier, which is the less likely to be part of a name.
-_QUOTED = re.compile(rf'(?<![^{SEPARATORS} ])(?:"[^"]*+")++')
-_NO_TITLE = "The first line must name the columns: remove any title or comment above it."
 _QUOTE = 'Put double quotes around a value that holds the separator, a line break or a quote, and write " as "".'
+_LINE_END = re.compile(r"\r\n|\r|\n")
 
 Record = tuple[list[str], int, int]  # Fields, first line, last line.
 
 
-def read_rows(path: Path) -> Iterator[Row]:
-    records = _records(path)
-    opening = list(islice(records, 2))
-    if not opening:
-        return
-    (header, header_line, _), (top, top_line, _) = opening[0], opening[-1]
-    written = [name.strip() for name in header]
-    if not written[0] and top[0].strip():
-        written[0] = UNNAMED_INDEX
-    named = [position for position, name in enumerate(written) if name]
-    if (filled := sum(bool(field.strip()) for field in top)) > len(named):
-        cause = f"this line names {len(named)} of the {filled} columns on line {top_line}, so it may be a title"
-        raise refusal(path, header_line, cause, f"{_NO_TITLE} {_QUOTE}")
-    _refuse_values_as_names([written[position] for position in named], path, header_line)
-    names = column_names((written[position] for position in named), path, header_line)
-    if len(opening) < 2:
+def read_batches(path: Path, layout: Layout, *, by_program: bool = False) -> Iterator[Batch]:
+    """As `read_rows`, but quickly for as long as each line is a whole row with nothing to remark on."""
+    names, done = _names(path, layout), layout.last_line
+    doubtful = {"", layout.header[0].strip(), *_marked(layout)}
+    lines = islice(read_lines(path), done, None)
+    with suppress(csv.Error, ValueError):  # Rows of different lengths do not zip.
+        while all(layout.names) and (some := list(islice(lines, BATCH_ROWS))):
+            columns = list(zip(*layout.parse(iter(some)), strict=True))
+            is_regular = len(columns) == len(names) and len(columns[0]) == len(some)
+            if not (is_regular and doubtful.isdisjoint(map(str.strip, columns[0]))):
+                break
+            yield Batch(names, columns, len(some))
+            done += len(some)
+    yield from in_batches(read_rows(path, layout, by_program=by_program, after=done))
+
+
+def read_rows(path: Path, layout: Layout, *, by_program: bool = False, after: int = 0) -> Iterator[Row]:
+    """A row without values is an observation that is missing, unless a person may have left it as a gap."""
+    names = _names(path, layout)
+
+    @cache
+    def has_gaps() -> bool:
+        return not by_program and _has_ids(names, _rows(path, layout, names, lambda: True))
+
+    rows = _rows(path, replace(layout, last_line=max(after, layout.last_line)), names, has_gaps)
+    if after > layout.last_line:
+        return rows
+    if (top := next(rows, None)) is None:
         raise NoRows(path, names)
-    width, all_named = len(header), len(named) == len(header)
-    marked = (MARK + header[0], f'{MARK}"{header[0]}"')  # Behind the mark, a quote opens nothing.
-    for fields, first, last in chain(opening[1:], records):
-        if (fields == header and width > 1) or fields[0] in marked:
+    return chain([top], rows)
+
+
+def _names(path: Path, layout: Layout) -> tuple[str, ...]:
+    return column_names(filter(None, layout.names), path, layout.first_line)
+
+
+def _marked(layout: Layout) -> tuple[str, str]:
+    """The first name, as it reads where files with a byte-order mark were joined. Behind one, a quote opens nothing."""
+    return MARK + layout.header[0], f'{MARK}"{layout.header[0]}"'
+
+
+def _rows(path: Path, layout: Layout, names: tuple[str, ...], has_gaps: Callable[[], bool]) -> Iterator[Row]:
+    width, named = len(layout.names), [position for position, name in enumerate(layout.names) if name]
+    usual = width if len(named) == width else -1
+    header, marked = layout.header, _marked(layout)
+    doubtful = {header[0], *marked}
+    blank = 0  # The line of a missing value in a lone column, held back since a file may end in one blank line.
+    for fields, first, last in (_tabbed_records if layout.separator == "\t" else _records)(path, layout):
+        if blank:
+            yield names, [""], blank, blank
+            blank = 0
+        if len(fields) == usual and first == last and fields[0].strip() and fields[0] not in doubtful:
+            yield names, fields, first, last
+        elif not "".join(fields).strip():
+            if not fields:
+                blank = first if width == 1 and not has_gaps() else 0
+            elif width == 1 or (len(fields) > 1 and not has_gaps()):
+                yield names, [fields[at] if at < len(fields) else "" for at in named], first, last
+        elif (fields == header and width > 1) or fields[0] in marked:
             raise refusal(path, first, "the header is repeated", "Remove the line. Files were probably joined here.")
-        if len(fields) != width or not all_named:
-            fields = _named_fields(fields, named, path, first, header_line)
-        yield Row(names, fields, first, last)
+        elif width == 1 and first == last and is_number(number := ",".join(fields)):
+            yield names, [number], first, last  # With no other column, a spreadsheet leaves a decimal comma bare.
+        else:
+            if first < last:
+                _refuse_swallowed_rows(fields, layout, path, first, last)
+            yield names, _named_fields(fields, named, path, first, layout.first_line), first, last
 
 
-def _records(path: Path) -> Iterator[Record]:
-    separator, spaced = dialect(path)
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
-    reader = csv.reader(read_lines(path), delimiter=separator, skipinitialspace=spaced, strict=True)
-    first = 1
+def _records(path: Path, layout: Layout) -> Iterator[Record]:
+    above = last = layout.last_line
+    reader = layout.parse(islice(read_lines(path), above, None))
     try:
         for fields in reader:
-            last = reader.line_num
-            if "".join(fields).strip():
-                yield fields, first, last
-            first = last + 1
+            yield fields, last + 1, (last := above + reader.line_num)
     except csv.Error as error:
-        raise refusal(path, first, f"a quoted value is not closed properly ({error})", _QUOTE) from None
+        raise _unclosed(path, last + 1, error) from None
 
 
-def dialect(path: Path) -> tuple[str, bool]:
-    """The separator, and whether a space follows it."""
-    filled = ((number, line) for number, line in enumerate(read_lines(path), 1) if line.strip(SEPARATORS + ' "\r\n'))
-    number, header = next(filled, (0, ""))
-    # A quoted name may hold a line break.
-    for _, line in islice(filled, 100 if header.count('"') % 2 else 0):
-        header += line
-        if line.count('"') % 2:
-            break
-    bare = re.split("[\r\n]", _without_quoted(header))[0]
-    is_tsv = path.suffix.lower() == ".tsv"
-    separator = "\t" if is_tsv and "\t" in bare else max(SEPARATORS, key=bare.count)
-    if separator in bare:
-        return separator, bare.count(separator) == bare.count(separator + " ")
-    if not header.startswith('"') and bare.strip().lower() not in TEXT_COLUMNS:
-        below = [_without_quoted(line) for _, line in islice(filled, 10)]
-        for other in "\t" if is_tsv else "\t;|":
-            if sum(other in line for line in below) > max(1, len(below) // 2):
-                cause = f"{bare.strip()!r:.60} names one column, but the lines below it are separated by {other!r}"
-                raise refusal(
-                    path, number, cause, f"{_NO_TITLE} If there is one column, put its name in double quotes."
-                )
-    return "\t" if is_tsv else ",", False
+def _tabbed_records(path: Path, layout: Layout) -> Iterator[Record]:
+    """Between tabs, some programs quote values as in CSV, and others write a quote as any other character."""
+    last, width = layout.last_line, len(layout.names)
+    lines: Iterator[str] = islice(read_lines(path), last, None)
+    while line := next(lines, ""):
+        text = line.rstrip("\r\n")
+        fields, first = text.split("\t") if text else [], (last := last + 1)
+        if '"' in line or layout.spaced:
+            lines, ahead = tee(lines)
+            reader = layout.parse(chain([line], ahead))
+            try:
+                quoted = next(reader)
+                if len(quoted) == width or len(fields) != width:
+                    fields, last, lines = quoted, first + reader.line_num - 1, ahead
+            except csv.Error as error:
+                if len(fields) != width:
+                    raise _unclosed(path, first, error) from None
+            del ahead, reader  # Or the lines would be kept for them.
+        yield fields, first, last
 
 
-def _without_quoted(line: str) -> str:
-    return _QUOTED.sub("_", line)
+def _unclosed(path: Path, line: int, error: csv.Error) -> Exception:
+    return refusal(path, line, f"a quoted value is not closed properly ({error})", _QUOTE)
 
 
-def _refuse_values_as_names(names: list[str], path: Path, line: int) -> None:
-    numbers = [name for name in names if re.fullmatch(NUMBER, name)]
-    counted_by_pandas = [str(position) for position in range(len(numbers))]
-    if numbers[:1] == names[:1] and numbers != counted_by_pandas:
-        cause = f"the header begins with the number {names[0]:.60}, so it looks like a row"
-        raise refusal(path, line, cause, "Add a first line that names the columns, or rename the first column.")
+def _refuse_swallowed_rows(fields: list[str], layout: Layout, path: Path, first: int, last: int) -> None:
+    """Refuses a value of several lines, each of which would make a whole row if its quotes were only text."""
+    rows = [line.split(layout.separator) for line in _LINE_END.split(layout.separator.join(fields)) if line]
+    if len(rows) > 1 and len(fields) > 1 and all(len(row) == len(fields) and row[0].strip() for row in rows):
+        # Prose holds commas, so there it also takes a column of numbers.
+        has_numbers = any(all(map(is_number, column)) for column in zip(*rows, strict=True))
+        if has_numbers or layout.separator == "\t":
+            cause = f"a quote opens here and closes on line {last}, so these lines may be one row or {len(rows)}"
+            raise refusal(path, first, cause, f"If they are several: {_QUOTE} If they are one, save the file as JSONL.")
 
 
 def _named_fields(fields: list[str], named: list[int], path: Path, line: int, header_line: int) -> list[str]:
     """Drops the empty columns that spreadsheets leave, and refuses any other mismatch with the header."""
     if len(fields) <= named[-1]:
         cause = f"the row has {len(fields)} of the {named[-1] + 1} fields that the header on line {header_line} has"
-        raise refusal(path, line, cause, f"Complete the row, or remove it if it is a note. {_NO_TITLE}")
+        raise refusal(path, line, cause, "Complete the row, or remove it if it is a note.")
     kept = [fields[position] for position in named]
     if sum(bool(field.strip()) for field in fields) != sum(bool(field.strip()) for field in kept):
         stray = min({position for position, field in enumerate(fields) if field.strip()} - set(named))
         cause = f"field {stray + 1}, {fields[stray]!r:.60}, has no name in the header on line {header_line}"
-        raise refusal(path, line, cause, f"{_NO_TITLE} {_QUOTE}")
+        raise refusal(path, line, cause, f"Name every column, and remove any title above the names. {_QUOTE}")
     return kept
+
+
+def _has_ids(names: tuple[str, ...], rows: Iterator[Row]) -> bool:
+    """Whether each row is a text, or begins with a name or a serial number of its own. An observation would too."""
+    if "text" in names:
+        return True
+    ids = [values[0].strip() for _, values, _, _ in rows]
+    if all(map(str.isdecimal, ids)):
+        serials = [(len(serial), serial) for serial in ids]
+        return len(names) > 1 and len(ids) > 1 and all(one < other for one, other in pairwise(serials))
+    return all(ids) and len(set(ids)) == len(ids) and not any(map(is_number, ids))

@@ -1,130 +1,252 @@
-"""Gives columns their types. Imported only when a frame is asked for."""
+"""Tables as DataFrames that hold each value as it was written. Imported only when a frame is asked for."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from instruments.data import delimited
-from instruments.data.lines import with_plain_newlines
-from instruments.data.numbers import COMMA, MISSING, NUMBER, POINT, Notation
-from instruments.data.rows import TEXT_COLUMNS, NoRows, Row, refusal
+from instruments.data import parquet, values
+from instruments.data.export import as_json, cells_of
+from instruments.data.numbers import COMMA, POINT
+from instruments.data.rows import TEXT_COLUMNS, Batch, NoRows, column_names, find_column, refusal
 
-
-def from_delimited(path: Path) -> pd.DataFrame:
-    columns = {
-        name: pd.Series(list(map(with_plain_newlines, values)), dtype="str")
-        for name, values in _columns(delimited.read_rows(path), path).items()
-    }
-    others = {name: texts for name, texts in columns.items() if name not in TEXT_COLUMNS}
-    separator, _ = delimited.dialect(path)
-    # Between commas, "1,2" is as likely a list as a number.
-    allowed = [POINT] if separator == "," else [POINT, COMMA]
-    fits = {name: _notations(_present(texts)) for name, texts in others.items()}
-    shown = [notation for notation in allowed if [notation] in fits.values()]
-    if separator == ";" and len(shown) != 1:
-        _refuse_doubtful_points({name: others[name] for name, fit in fits.items() if len(fit) > 1}, path)
-    return pd.DataFrame(columns | {name: _inferred(texts, allowed, shown) for name, texts in others.items()})
+# Keys of `DataFrame.attrs`, which Parquet files keep.
+SEPARATORS = "separators"  # For each column whose text came from a CSV file and so has no type: that file's separator.
+_AS_JSON = "json"  # The columns of mixed kinds, which a Parquet file holds as JSON text.
 
 
-def from_typed(rows: Iterable[Row], path: Path) -> pd.DataFrame:
-    columns = _columns(rows, path)
-    return pd.DataFrame(
-        {
-            name: _texts(values, name, path) if name in TEXT_COLUMNS else _typed(values)
-            for name, values in columns.items()
-        }
-    )
+def from_texts(batches: Iterable[Batch], separator: str) -> pd.DataFrame:
+    """Only an empty cell is missing."""
+    columns: dict[str, list[str]] = defaultdict(list)
+    for batch in batches:
+        for name, cells in zip(batch.names, batch.columns, strict=True):
+            columns[name] += cells
+    table = pa.table({name: _nulled(pa.array(cells, pa.large_string())) for name, cells in columns.items()})
+    frame: pd.DataFrame = table.to_pandas()
+    frame.attrs[SEPARATORS] = dict.fromkeys(columns, separator)
+    return frame
 
 
-def from_parquet(path: Path) -> pd.DataFrame:
-    from instruments.data.parquet import read_table
+def _nulled(cells: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(cells, ""), None, cells)
 
-    table = read_table(path)
-    frame: pd.DataFrame = table.to_pandas(ignore_metadata=True)
-    texts = {name: _texts(table[name].to_pylist(), name, path) for name in TEXT_COLUMNS if name in frame}
-    return frame.assign(**texts)
+
+def from_values(batches: Iterable[Batch], path: Path) -> pd.DataFrame:
+    """Columns come in order of first appearance, and are missing in the rows that lack them."""
+    columns: dict[str, list[Any]] = defaultdict(list)
+    count = 0
+    for batch in batches:
+        for name, cells in zip(batch.names, batch.columns, strict=True):
+            columns[name] += (*[None] * (count - len(columns[name])), *cells)
+        count += batch.rows
+    if not columns:
+        raise NoRows(path)
+    return pd.DataFrame({name: column_of(cells + [None] * (count - len(cells))) for name, cells in columns.items()})
+
+
+def column_of(cells: list[Any]) -> "pd.Series[Any]":
+    """Of the type that all its values have, or else of Python objects."""
+    kinds = set(map(type, cells))
+    has_gaps, kinds = type(None) in kinds, kinds - {type(None)}
+    if kinds == {int} and all(abs(cell or 0) < 2**63 for cell in cells):
+        return pd.Series(cells, dtype="Int64" if has_gaps else "int64")
+    if kinds == {bool}:
+        return pd.Series(cells, dtype="boolean" if has_gaps else "bool")
+    return pd.Series(cells, dtype="str" if kinds == {str} else "float64" if kinds == {float} else object)
+
+
+def from_parquet(path: Path, *, allow_empty: bool) -> pd.DataFrame:
+    table = parquet.read_table(path)
+    names = column_names(table.column_names, path)
+    if not (names and (len(table) or allow_empty)):
+        raise NoRows(path)
+    return _from_arrow(table.rename_columns(names))
+
+
+def read_stored(path: Path) -> pd.DataFrame:
+    """A file that `write_parquet` wrote."""
+    table = pq.read_table(path)
+    frame = _from_arrow(table)
+    frame.attrs = json.loads((table.schema.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
+    for name in frame.attrs.pop(_AS_JSON, ()):
+        frame[name] = column_of([text and json.loads(text) for text in table[name].to_pylist()])
+    return frame
+
+
+def _from_arrow(table: pa.Table) -> pd.DataFrame:
+    """Left to itself, pandas turns whole numbers into floats if one is missing, inside lists too."""
+
+    def series(column: pa.ChunkedArray) -> Any:
+        kind = column.type
+        if pa.types.is_dictionary(kind) and not pa.types.is_string(kind.value_type):
+            column, kind = column.cast(kind.value_type), kind.value_type
+        if pa.types.is_nested(kind):
+            return pd.arrays.ArrowExtensionArray(column)
+        if column.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+            nullable = pd.array(np.empty(0, kind.to_pandas_dtype())).dtype
+            return column.to_pandas(types_mapper=lambda _: nullable)
+        return column.to_pandas()
+
+    return pd.DataFrame(dict(zip(table.column_names, map(series, table.columns), strict=True)), copy=False)
+
+
+def write_parquet(frame: pd.DataFrame, target: Path | IO[bytes], **options: Any) -> None:
+    mixed = [name for name, kind in frame.dtypes.items() if kind == "object" and not _has_type(frame[name])]
+    nested = [name for name, kind in frame.dtypes.items() if isinstance(kind, pd.ArrowDtype)]
+    if mixed or nested:
+        frame = frame.copy(deep=False)
+        for name in mixed:
+            frame[name] = frame[name].map(as_json, na_action="ignore").astype("str")
+        frame.attrs[_AS_JSON] = mixed
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    # pandas cannot read its own record of a nested type.
+    metadata = {} if nested else table.schema.metadata
+    attrs = {b"PANDAS_ATTRS": json.dumps(frame.attrs)} if frame.attrs else {}
+    pq.write_table(table.replace_schema_metadata(metadata | attrs), target, **options)
+
+
+def _has_type(column: "pd.Series[Any]") -> bool:
+    """Whether Arrow has a type that holds each value as it is."""
+    try:
+        array = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return False
+    present = column.dropna().tolist()
+    if not {list, dict, float} & set(map(type, present)):
+        return True
+    return "struct<>" not in str(array.type) and as_json(array.drop_null().to_pylist()) == as_json(present)
+
+
+def stacked(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """One below another. A column whose type differs among them keeps each value as it is."""
+    filled = [part for part in parts if len(part)] or parts[:1]
+    names = list(dict.fromkeys(name for part in parts for name in part.columns))
+    if len(filled) == 1 and len(names) == filled[0].shape[1]:
+        return filled[0]
+    separators = {name: one for part in filled for name, one in part.attrs.get(SEPARATORS, {}).items()}
+    shares = [dict(without_notes(part).items()) for part in filled]
+
+    def column(name: str) -> "pd.Series[Any]":
+        held = [share[name] for share in shares if name in share]
+        if len(held) == len(shares) and len({str(one.dtype) for one in held}) == 1:
+            return pd.concat(held, ignore_index=True)
+        cells = (
+            cells_of(share[name]) if name in share else [None] * len(part)
+            for share, part in zip(shares, filled, strict=True)
+        )
+        return column_of([cell for some in cells for cell in some])
+
+    frame = pd.DataFrame({name: column(name) for name in names}, copy=False)
+    frame.attrs = {SEPARATORS: separators} if separators else {}
+    return frame
+
+
+def without_notes(frame: pd.DataFrame) -> pd.DataFrame:
+    """pandas copies `attrs` for each column that is taken, which is slow in a wide table."""
+    bare = frame.copy(deep=False)
+    bare.attrs = {}
+    return bare
 
 
 def without_rows(columns: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(columns=list(columns))
 
 
-def _columns(rows: Iterable[Row], path: Path) -> dict[str, list[Any]]:
-    """In order of first appearance, with None where a row lacks the column."""
-    columns: dict[str, list[Any]] = defaultdict(list)
-    count = 0
-    for row in rows:
-        for name, value in zip(row.names, row.values, strict=True):
-            column = columns[name]
-            if len(column) < count:
-                column += [None] * (count - len(column))
-            column.append(value)
-        count += 1
-    if not count:
-        raise NoRows(path)
-    for column in columns.values():
-        column += [None] * (count - len(column))
-    return columns
+def one_row(row: Mapping[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame({name: column_of([value]) for name, value in row.items()})
 
 
-def _refuse_doubtful_points(columns: "dict[str, pd.Series[str]]", path: Path) -> None:
-    """A spreadsheet writes semicolons where the comma is the decimal sign, and there a point parts thousands."""
-    for name, texts in columns.items():
-        if len(pointed := texts[texts.str.contains(".", regex=False)]):
-            value = pointed.iloc[0].strip()
-            cause = f"{value} in row {pointed.index[0]} of {name!r:.60} may be a fraction, or {value.replace('.', '')}"
-            fix = "Save it without thousands separators or, if these are fractions, with commas between the columns."
-            raise refusal(path, 0, cause, fix)
+def with_names(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Renames the columns that have one of these names in another letter case."""
+    new = {old: name for name in names if (old := find_column(name, frame.columns)) not in (None, name)}
+    if new:
+        frame = frame.rename(columns=new)
+        frame.attrs[SEPARATORS] = {new.get(old, old): one for old, one in frame.attrs.get(SEPARATORS, {}).items()}
+    return frame
 
 
-def _texts(values: Sequence[Any], name: str, path: Path) -> "pd.Series[str]":
-    for number, value in enumerate(values):
-        if isinstance(value, list | dict | bytes):
-            cause = f"`{name}` in row {number} holds a {type(value).__name__}, not text"
-            raise refusal(path, 0, cause, "Make it one string, or give the column another name.")
-    return pd.Series(["" if value is None or value != value else str(value) for value in values], dtype="str")
+def with_constants(frame: pd.DataFrame, constants: Mapping[str, Any]) -> pd.DataFrame:
+    """A program may well write its seed beside its results. A column that says something else is kept too."""
+    for name, value in constants.items():
+        constant = column_of([value]).repeat(len(frame)).reset_index(drop=True)
+        if name not in frame:
+            frame[name] = constant
+        elif not _agrees(frame[name], constant, value):
+            frame[f"cell_{name}"] = constant
+    return frame
 
 
-def _typed(values: list[Any]) -> "pd.Series[Any]":
-    kinds = set(map(type, values))
-    if str in kinds and kinds & {int, float, bool} and not kinds & {list, dict}:
-        return _inferred(pd.Series(["" if value is None else str(value) for value in values], dtype="str"), [POINT], [])
-    return pd.Series(values)
+def _agrees(column: "pd.Series[Any]", constant: "pd.Series[Any]", value: Any) -> bool:
+    labels = values.as_labels(column)
+    if isinstance(value, str) or labels.nunique() > 1:
+        return labels.equals(values.as_labels(constant))
+    return bool((values.as_numbers(labels) == value).all())
 
 
-def _inferred(texts: "pd.Series[str]", allowed: list[Notation], shown: list[Notation]) -> "pd.Series[Any]":
-    """Numbers or booleans where every value that is not missing is one, and nothing is lost by it. Else text.
-
-    `shown` are the notations that the file's columns prove. One alone decides a column that could be read either way.
-    """
-    texts = texts.str.strip()
-    as_text = texts.where(texts != "")
-    present = _present(texts)
-    if len(present) and present.isin(["true", "false"]).all():
-        return (present == "true").reindex(texts.index)
-    fitting = _notations(present)
-    if len(fitting) > 1 and present.str.contains("[.,]").any():  # Such as 1,200 or 1.200.
-        fitting = shown if len(shown) == 1 else []
-    if fitting and fitting[0] in allowed:
-        present = present.str.translate(fitting[0].to_plain)
-    if not present.str.fullmatch(f"{NUMBER}|[+-]?inf(?:inity)?").all():
-        return as_text
-    present = present.str.removeprefix("+")
-    if len(present) and present.str.fullmatch("-?[0-9]+").all():
-        exact_digits = 18 if len(present) == len(texts) else 15  # A missing value makes the column one of floats.
-        if not present.str.fullmatch(f"-?(?:0|[1-9][0-9]{{0,{exact_digits - 1}}})").all():
-            return as_text  # Codes such as 007, and ids too long for a number.
-        return present.astype("int64").reindex(texts.index)
-    return present.astype("float64").reindex(texts.index)
+def with_texts(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """`text`, `prompt` and `answer` as strings, whatever their type in the file."""
+    for name in (name for name in TEXT_COLUMNS if name in frame):
+        if frame[name].dtype != "str":
+            for number, value in enumerate(frame[name]):
+                if isinstance(value, list | dict | bytes):
+                    cause = f"`{name}` in row {number} holds a {type(value).__name__}, not text"
+                    raise refusal(path, 0, cause, "Make it one string, or give the column another name.")
+        frame[name] = values.as_text(frame[name])
+    return frame
 
 
-def _present(texts: "pd.Series[str]") -> "pd.Series[str]":
-    lowered = texts.str.strip().str.lower()
-    return lowered[~lowered.isin(MISSING)]
+def typed(frame: pd.DataFrame) -> pd.DataFrame:
+    """For Python and JSON: a column of a CSV file becomes numbers or booleans where that merges no two labels."""
+    separators, bare = frame.attrs.get(SEPARATORS, {}), without_notes(frame)
+
+    def column(name: str, written: "pd.Series[Any]") -> "pd.Series[Any]":
+        if written.dtype == object and set(map(type, present := written.dropna())) == {int, float}:
+            return written.astype("float64") if present.abs().max() < 2**53 else written
+        if name not in separators or written.dtype != "str":
+            return written
+        if name not in TEXT_COLUMNS and (found := _numbers(bare, name, separators[name])) is not None:
+            return found
+        text = written.str.replace("\r\n?", "\n", regex=True)
+        return text.fillna("") if name in TEXT_COLUMNS else text
+
+    return pd.DataFrame({name: column(str(name), written) for name, written in bare.items()}, bare.index, copy=False)
 
 
-def _notations(present: "pd.Series[str]") -> list[Notation]:
-    return [notation for notation in (POINT, COMMA) if present.str.fullmatch(notation.pattern).all()]
+def _numbers(frame: pd.DataFrame, name: str, separator: str) -> "pd.Series[Any] | None":
+    text = frame[name].str.strip()
+    absent = values.is_missing(text, values.NO_NUMBER)
+    if absent.all():
+        return pd.Series(np.nan, frame.index) if values.is_missing(text).all() else None
+    present, has_gaps = text[~absent], bool(absent.any())
+    if present.str.fullmatch("-?(?:0|[1-9][0-9]{0,17})").all():
+        return _whole(pa.array(present).cast(pa.int64()).to_numpy(), present.index, frame.index)
+    if (lowered := present.str.lower()).isin(["true", "false"]).all():
+        return (lowered == "true").astype("boolean" if has_gaps else "bool").reindex(frame.index)
+    # Codes such as 007, ids too long for a float, and percentages. Between commas, 1,2 is as likely a list.
+    if present.str.fullmatch("[-+]?(?:0[0-9]+|[0-9]{16,})|.*%|(?i:true|false)").any():
+        return None
+    notation = values.notation_of(frame, name, separator)
+    if separator == "," and not present.str.fullmatch(f"[^,]*|{POINT.pattern}").all():
+        return None
+    numbers = values.as_numbers(present, notation)
+    if np.isnan(numbers).any() or len(pd.unique(numbers.view(np.int64))) < values.as_labels(present).nunique():
+        return None
+    fraction = "," if notation == COMMA else "."
+    if (
+        (np.abs(numbers) < 2**53).all()
+        and not (numbers % 1).any()
+        and not present.str.contains(f"[{fraction}eE]").any()
+    ):
+        return _whole(numbers, present.index, frame.index)
+    return pd.Series(numbers, present.index).reindex(frame.index)
+
+
+def _whole(numbers: Any, present: "pd.Index[Any]", rows: "pd.Index[Any]") -> "pd.Series[Any]":
+    return pd.Series(numbers, present).astype("Int64" if len(present) < len(rows) else "int64").reindex(rows)

@@ -7,32 +7,89 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from instruments.data.lines import with_plain_newlines
-from instruments.data.numbers import COMMA, MISSING, NUMBER, POINT
-from instruments.data.rows import UNNAMED_INDEX, is_blank
+from instruments.data.numbers import ANY_NUMBER, COMMA, POINT
+from instruments.data.rows import UNNAMED_INDEX, Batch, is_blank
 
-# A value is hashed without regard to its neighbours, so 1.234 and 1,234 are both taken as decimals.
-_NUMBER = re.compile(f"(?P<plain>{NUMBER})|(?P<comma>{COMMA.pattern})|(?P<point>{POINT.pattern})")
-# Most numbers are already in their one spelling, and converting them takes longer than reading the file.
+# Most values are already in their one spelling, and converting them takes longer than reading the file.
 _PLAIN_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}|-?(?:0\.(?!0000)|[1-9][0-9]{0,3}\.)[0-9]{0,10}[1-9]")
+# These match a whole column, with a line feed after each value.
+_WHOLE_NUMBERS = re.compile(r"(?:(?:0|-?[1-9][0-9]{0,14})\n)*+")
+_SHORT_FRACTIONS = re.compile(r"(?:-?+(?:0\.(?=0{0,3}+[1-9])|[1-9][0-9]{0,3}+\.)[0-9]{1,11}+\n)*+")
+_FRACTIONS = re.compile(r"(?:-?[0-9]{1,14}+(?:\.[0-9]*+)?(?:e-[0-9]++)?\n)*+")
+_NAMES = re.compile(r"(?:[A-Za-z_][ -~]*+(?<! )\n)*+")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.\d+)?(?:Z|\+00:00)?")
-_WORDS = dict.fromkeys(MISSING, "") | {"true": "true", "false": "false", "infinity": "inf", "-infinity": "-inf"}
-_WORDS |= {"inf": "inf", "-inf": "-inf"}
+_WORDS = dict.fromkeys(("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"), "")
+_WORDS |= {"true": "true", "false": "false", "inf": "inf", "-inf": "-inf", "infinity": "inf", "-infinity": "-inf"}
+_FEW_WORDS = re.compile(r"\w[\w.+/()-]{0,39}(?: [\w.+/()-]{1,20}){0,2}", re.ASCII)
+_CODE_NAME = re.compile(r"(?![A-Z][a-z]+\Z)[A-Za-z][\w.+/-]{0,39}", re.ASCII)
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
-def hash_row(names: tuple[str, ...], values: Sequence[Any]) -> str:
+def hash_rows(batch: Batch, former: set[str]) -> list[str]:
+    """Adds to `former` the hashes that release 0.2.0 gave these rows, where it gave others."""
+    names, columns, count = batch
     texts, others = _positions(names)
-    for position in texts:
-        if not is_blank(text := values[position]):
-            return hash_text(text if isinstance(text, str) else _normalised(text))
-    parts = sorted(filter(None, [_normalised(values[position]) for position in others]))
-    return hashlib.sha256("\x1f".join(parts).encode()).hexdigest()
+    if not texts:
+        return _hash_values([columns[position] for position in others], count)
+    hashes = []
+    for row in range(count):
+        found = ""
+        for position in texts:
+            if not is_blank(value := columns[position][row]):
+                found = hash_text(text := value if isinstance(value, str) else _normalised(value))
+                if names[position] == "prompt" and _is_template(text, names):
+                    former.add(found)
+                    found = ""
+                break
+        hashes.append(found)
+    rest = [row for row, found in enumerate(hashes) if not found]
+    by_values = iter(_hash_values([[columns[position][row] for row in rest] for position in others], len(rest)))
+    return [found or next(by_values) for found in hashes]
+
+
+def _is_template(prompt: str, names: tuple[str, ...]) -> bool:
+    """Whether a `prompt` only names or holds a template, such as `cot`, which many different rows share."""
+    # Beside an answer, `Once` or `Paris is in` is the item itself.
+    if (_CODE_NAME if "answer" in names else _FEW_WORDS).fullmatch(prompt.strip()):
+        return True
+    return "{" in prompt and any(name in names for name in _PLACEHOLDER.findall(prompt))
+
+
+def _hash_values(written: list[Sequence[Any]], count: int) -> list[str]:
+    columns = list(map(_normalised_column, written)) or [[""] * count]
+    joined: Iterable[str] = map("\x1f".join, map(sorted, zip(*columns, strict=True)))
+    if not all(map(all, columns)):  # Missing values play no part, and have been sorted to the front.
+        joined = (text.lstrip("\x1f") for text in joined)
+    sha256 = hashlib.sha256
+    return [sha256(text).hexdigest() for text in map(str.encode, joined)]
+
+
+def _normalised_column(values: Sequence[Any]) -> Sequence[str]:
+    """As `_normalised` gives each value, but quickly for the usual kinds of column."""
+    try:
+        lines = "\n".join(values) + "\n"
+    except TypeError:
+        if set(map(type, values)) <= {int, float}:
+            return _normalised_column(list(map(str, values)))
+        return list(map(_normalised, values))
+    if lines.count("\n") == len(values):
+        if _WHOLE_NUMBERS.fullmatch(lines):
+            return values
+        if _SHORT_FRACTIONS.fullmatch(lines):
+            return [value.rstrip("0").rstrip(".") if value[-1] == "0" else value for value in values]
+        if _FRACTIONS.fullmatch(lines):
+            return ("%.15g " * len(values) % tuple([real + 0.0 for real in map(float, values)])).split()  # Not -0.
+        if _NAMES.fullmatch(lines) and _WORDS.keys().isdisjoint(map(str.lower, values)):
+            return values
+    spellings = {value: _normalised(value) for value in set(values)}
+    return [spellings[value] for value in values]
 
 
 def hash_text(text: str) -> str:
@@ -68,7 +125,8 @@ def _normalised(value: object) -> str:
     text = value.strip()
     if _PLAIN_NUMBER.fullmatch(text):
         return text
-    if number := _NUMBER.fullmatch(text):
+    # A value is hashed without regard to its neighbours, so 1.234 and 1,234 are both taken as decimals.
+    if number := ANY_NUMBER.fullmatch(text):
         if number.lastgroup != "plain":
             text = text.translate((COMMA if number.lastgroup == "comma" else POINT).to_plain)
         real = float(text)

@@ -1,8 +1,8 @@
-"""The ways in which numbers and missing values are written. The patterns suit both `re` and Arrow's RE2."""
+"""The ways in which numbers are written. The patterns suit both `re` and Arrow's RE2."""
 
+import re
 from typing import NamedTuple
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"})  # In lower case.
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 MINUS = "\u2212"
 _SPACES = "\u00a0\u202f"  # As spreadsheets write them. A plain space may be parting two numbers.
@@ -21,3 +21,8 @@ def _notation(decimal: str, thousands: str) -> Notation:
 
 POINT = _notation(".", "," + _SPACES)  # 1,234.5
 COMMA = _notation(",", "." + _SPACES)  # 1.234,5
+ANY_NUMBER = re.compile(f"(?P<plain>{NUMBER})|(?P<comma>{COMMA.pattern})|(?P<point>{POINT.pattern})")
+
+
+def is_number(text: str) -> bool:
+    return bool(ANY_NUMBER.fullmatch(text.strip()))

@@ -1,7 +1,9 @@
-"""What every reader yields, and what they agree on: column names, empty rows and ranges."""
+"""What every reader yields, and what they agree on: column names and ranges."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,15 +11,21 @@ from instruments.errors import InputError
 
 TEXT_COLUMNS = ("text", "prompt", "answer")
 UNNAMED_INDEX = "Unnamed: 0"  # The first column, without a name, that pandas and R add when they save a CSV file.
+BATCH_ROWS = 512
 
 T = TypeVar("T")
 
+# Names, values, first line and last line. Lines count from 1, and are 0 in a format that has none.
+# A named tuple would take as long to make as the row takes to parse.
+Row = tuple[tuple[str, ...], Sequence[Any], int, int]
 
-class Row(NamedTuple):
+
+class Batch(NamedTuple):
+    """Neighbouring rows that have the same names, so that they can be handled a column at a time."""
+
     names: tuple[str, ...]
-    values: Sequence[Any]
-    first_line: int = 0  # From 1. Parquet has no lines.
-    last_line: int = 0
+    columns: Sequence[Sequence[Any]]
+    rows: int
 
 
 def refusal(path: Path, line: int, cause: str, fix: str) -> InputError:
@@ -41,10 +49,24 @@ def column_names(written: Iterable[str], path: Path, line: int = 0) -> tuple[str
     return names
 
 
+def find_column(name: str, columns: Iterable[Any]) -> str | None:
+    """The column of this name, or else the only one that has it in another letter case."""
+    names = list(columns)
+    alike = [name] if name in names else [other for other in names if str(other).casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
 def is_blank(value: object) -> bool:
     if isinstance(value, str):
         return not value or value.isspace()
     return value is None or value != value  # NaN.
+
+
+def in_batches(rows: Iterable[Row]) -> Iterator[Batch]:
+    for names, alike in groupby(rows, itemgetter(0)):
+        values = map(itemgetter(1), alike)
+        while batch := list(islice(values, BATCH_ROWS)):
+            yield Batch(names, list(zip(*batch, strict=True)), len(batch))
 
 
 def in_range(rows: Iterable[T], start: int, stop: int, path: Path) -> Iterator[T]:
@@ -62,4 +84,4 @@ def beyond_the_end(path: Path, start: int, stop: int, count: int) -> InputError:
     if not count:
         return NoRows(path)
     cause = f"rows [{start}, {stop}) were asked for, but it has {count} row{'s' * (count != 1)}"
-    return refusal(path, 0, cause, f"Choose rows within [0, {count}]. Empty rows and the header are not counted.")
+    return refusal(path, 0, cause, f"Choose rows within [0, {count}]. Blank lines and the header are not counted.")

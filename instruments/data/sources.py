@@ -4,103 +4,168 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from instruments.data import delimited, folder, jsonl, lines
-from instruments.data.identity import hash_bytes, hash_row, hash_text
-from instruments.data.rows import NoRows, Row, beyond_the_end, in_range, refusal
+from instruments.data.identity import hash_bytes, hash_rows, hash_text
+from instruments.data.layout import Layout, find_layout
+from instruments.data.pointers import refuse_pointer
+from instruments.data.rows import UNNAMED_INDEX, Batch, NoRows, beyond_the_end, in_batches, in_range, refusal
+from instruments.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_FORMATS = {
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-}
+_TEXT_FORMATS = {".csv": "csv", ".tsv": "tsv", ".txt": "txt", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json"}
+_FORMATS = _TEXT_FORMATS | {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
+_DELIMITED = ("csv", "tsv", "txt")
 
 
 @dataclass(frozen=True)
 class Survey:
     columns: tuple[str, ...] | None  # None where a file is of a format that only the user's program reads.
-    hashes: list[str]  # The SHA-256 of each row, in order.
+    hashes: list[str]  # The SHA-256 of each row, in order. A table in a folder gives those of its rows.
+    # What release 0.2.0 recorded for some of these rows in place of their `hashes`.
+    former: set[str] = field(default_factory=set, compare=False)
+
+
+def format_of(name: str) -> str:
+    """By the suffix, before any `.gz`. A file that cannot be a table is `opaque`."""
+    lowered = name.lower()
+    formats = _TEXT_FORMATS if lowered.endswith(".gz") else _FORMATS
+    return formats.get(PurePath(lowered.removesuffix(".gz")).suffix, "opaque")
 
 
 def is_tabular(path: Path) -> bool:
-    """Whether the suffix is that of CSV, TSV, JSONL or Parquet."""
-    return path.suffix.lower() in _FORMATS
+    """Whether the suffix is one that a table may have."""
+    return format_of(path.name) != "opaque"
+
+
+def is_text_table(path: Path) -> bool:
+    return format_of(path.name) in _TEXT_FORMATS.values()
+
+
+def _must_be_table(path: Path) -> bool:
+    """A file of another suffix that is no table may still be what the user's program needs."""
+    return format_of(path.name) in ("csv", "tsv", "jsonl", "parquet") and path.suffix.lower() != ".gz"
+
+
+def read_written(path: Path, name: str = "", *, by_program: bool = False) -> pd.DataFrame:
+    """Every row, with its values as the file has them: those of a CSV file are text.
+
+    `name` stands for the path in messages, and gives the format. A program's table may have no rows.
+    """
+    from instruments.data import frames
+
+    try:
+        with _opened(path, name) as kind:
+            if kind == "opaque":
+                fix = "Save it as .csv, .tsv, .jsonl, .json, .parquet or .xlsx, or give a folder of text files."
+                raise refusal(path, 0, f"a {path.suffix or 'suffixless'} file cannot be read as a table", fix)
+            if kind == "parquet":
+                return frames.from_parquet(path, allow_empty=by_program)
+            if kind in (*_DELIMITED, "xlsx"):
+                separator = "," if kind == "xlsx" else _layout(path, kind).separator
+                return frames.from_texts(_batches(path, kind, by_program), separator)
+            return frames.from_values(_batches(path, kind), path)
+    except InputError as error:
+        if by_program and isinstance(error, NoRows) and error.columns:
+            return frames.without_rows(error.columns)
+        raise InputError(error.message.replace(str(path), name or str(path)), error.fix) from None
 
 
 def read_frame(path: Path, *, allow_empty: bool = False) -> pd.DataFrame:
-    """Every row that is not empty, numbered from 0 as `survey` and `select_rows` number them.
+    """Every row, numbered from 0 as `survey` and `select_rows` number them, with columns of numbers as numbers.
 
-    `allow_empty` accepts a file that names its columns and has no rows.
+    `allow_empty` accepts a file that names its columns and has no rows, as a program's table may.
     """
-    with _format_of(path) as kind:
-        if kind == "opaque":
-            fix = "Save it as .csv, .tsv, .jsonl or .parquet, or give a folder of text files."
-            raise refusal(path, 0, f"a {path.suffix or 'suffixless'} file cannot be read as a table", fix)
-        from instruments.data import frames
+    from instruments.data import frames
 
-        try:
-            if kind == "parquet":
-                return frames.from_parquet(path)
-            return frames.from_delimited(path) if kind == "csv" else frames.from_typed(_rows(path, kind), path)
-        except NoRows as error:
-            if not (allow_empty and error.columns):
-                raise
-            return frames.without_rows(error.columns)
+    return frames.typed(frames.with_texts(read_written(path, by_program=allow_empty), path))
 
 
 def survey(path: Path) -> Survey:
     """Reads the whole input once, refusing it if it is empty or malformed."""
-    with _format_of(path) as kind:
-        if kind == "opaque":
-            return Survey(None, [hash_bytes(path)])
-        found = _survey_folder(path) if kind == "folder" else _survey_rows(_rows(path, kind))
-    if not found.hashes:
-        raise NoRows(path)
-    return found
+    with _opened(path) as kind:
+        if kind == "folder":
+            return _survey_folder(path)
+        if _must_be_table(path):
+            return _survey_table(path)
+        whole = hash_bytes(path)
+        with suppress(InputError):
+            if kind != "opaque":
+                return replace(_survey_table(path), former={whole})
+        with suppress(InputError):
+            if path.suffix.lower() in folder.TEXT_SUFFIXES:  # As it would be in a folder.
+                return Survey(None, [hash_text(folder.read_text(path))], {whole})
+        return Survey(None, [whole])
 
 
 def row_hashes(path: Path) -> list[str]:
     return survey(path).hashes
 
 
-def select_rows(source: Path, start: int, stop: int, target: Path) -> None:
-    """Writes rows [start, stop) in the source's own format, reading no further. A refusal leaves `target` as it was."""
+def table_hashes(path: Path) -> list[str]:
+    """Those of its rows if the file is a sound table, and else none."""
+    with suppress(InputError):
+        if is_tabular(path):
+            return _survey_table(path).hashes
+    return []
+
+
+def remarks(path: Path) -> list[str]:
+    """What had to be assumed in reading a table."""
+    kind, found = format_of(path.name) if path.is_file() else "folder", []
+    if is_text_table(path) and kind != "folder" and lines.encoding_of(path) == "cp1252":
+        found.append(f"{path.name} is not UTF-8, and is read as Windows-1252. If it is neither, save it as UTF-8.")
+    if kind in _DELIMITED and (layout := find_layout(path, tabs=kind != "csv")).titled:
+        found.append(f"The header of {path.name} is on line {layout.first_line}. A program must skip the lines above.")
+    return found
+
+
+def select_rows(source: Path, start: int, stop: int, target: Path) -> int:
+    """Writes rows [start, stop) in the source's own format, reading no further. A refusal leaves `target` as it was.
+
+    Gives how many bytes later the rows begin in `source` than in `target`, or 0 where they are not the same bytes.
+    """
     if not 0 <= start < stop:
         fix = "Give [start, stop] with 0 <= start < stop. The first row is 0, and row `stop` is left out."
         raise refusal(source, 0, f"[{start}, {stop}) is not a range of rows", fix)
     target.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".", dir=target.parent) as scratch, _format_of(source) as kind:
-        draft = Path(scratch, "draft")
-        if kind == "opaque":
-            if stop > 1:
-                raise beyond_the_end(source, start, stop, 1)
-            shutil.copyfile(source, draft)
-        elif kind == "folder":
+    with TemporaryDirectory(prefix=".", dir=target.parent) as scratch, _opened(source) as kind:
+        draft, shift = Path(scratch, "draft"), 0
+        if kind == "folder":
             for name, _ in in_range(folder.read_files(source), start, stop, source):
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source / name, draft / name)
+        elif kind == "opaque" or (stop == 1 and not _must_be_table(source) and not table_hashes(source)):
+            if stop > 1:
+                raise beyond_the_end(source, start, stop, 1)
+            shutil.copyfile(source, draft)
         elif kind == "parquet":
             from instruments.data import parquet
 
             parquet.copy_rows(source, start, stop, draft)
+        elif kind == "xlsx":
+            from instruments.data import workbook
+
+            workbook.copy_rows(source, start, stop, draft)
+        elif kind in ("json", "jsonl") and jsonl.is_array(source):
+            jsonl.copy_array(source, start, stop, draft)
         else:
-            lines.copy_rows(source, _rows(source, kind), start, stop, draft)
+            rows = delimited.read_rows(source, _layout(source, kind)) if kind in _DELIMITED else jsonl.read_rows(source)
+            shift = lines.copy_rows(source, rows, start, stop, draft)
         draft.replace(target)
+    return shift
 
 
 @contextmanager
-def _format_of(path: Path) -> Iterator[str]:
+def _opened(path: Path, name: str = "") -> Iterator[str]:
+    """Gives the format."""
     try:
         if path.is_dir():
             yield "folder"
@@ -109,34 +174,61 @@ def _format_of(path: Path) -> Iterator[str]:
         elif not path.stat().st_size:
             raise NoRows(path)
         else:
-            yield _FORMATS.get(path.suffix.lower(), "opaque")
+            refuse_pointer(path)
+            yield format_of(name or path.name)
     except PermissionError as error:
         raise refusal(error.filename or path, 0, "permission was denied", "Give your account access to it.") from None
 
 
-def _rows(path: Path, kind: str) -> Iterator[Row]:
+def _batches(path: Path, kind: str, by_program: bool = False) -> Iterator[Batch]:
     if kind == "parquet":
         from instruments.data import parquet
 
-        return parquet.read_rows(path)
-    return {"csv": delimited.read_rows, "jsonl": jsonl.read_rows, "folder": folder.read_rows}[kind](path)
+        return parquet.read_batches(path)
+    if kind == "xlsx":
+        from instruments.data import workbook
+
+        return in_batches(workbook.read_rows(path, by_program=by_program))
+    if kind in _DELIMITED:
+        return delimited.read_batches(path, _layout(path, kind), by_program=by_program)
+    if kind == "folder":
+        return in_batches(folder.read_rows(path))
+    return in_batches(jsonl.read_array(path) if jsonl.is_array(path) else jsonl.read_rows(path))
 
 
-def _survey_rows(rows: Iterator[Row]) -> Survey:
+def _layout(path: Path, kind: str) -> Layout:
+    layout = find_layout(path, tabs=kind != "csv")
+    if kind == "txt" and (layout.separator != "\t" or len({*layout.names} - {"", UNNAMED_INDEX}) < 2):
+        fix = "Separate its columns with tabs, or end its name in .csv. To read it as one text, put it in a folder."
+        raise refusal(path, 0, "this is not a table of tab-separated columns", fix)
+    return layout
+
+
+def _survey_table(path: Path) -> Survey:
     columns: dict[str, None] = {}
-    hashes = []
-    latest = None
-    for names, values, _, _ in rows:
-        if names is not latest:
-            columns |= dict.fromkeys(latest := names)
-        hashes.append(hash_row(names, values))
-    return Survey(tuple(columns), hashes)
+    hashes, former = [], set[str]()
+    with _opened(path) as kind:
+        for batch in _batches(path, kind):
+            columns |= dict.fromkeys(batch.names)
+            hashes += hash_rows(batch, former)
+    if not (columns and hashes):
+        raise NoRows(path)
+    if kind == "json" and len(hashes) == 1 and not jsonl.is_array(path):
+        raise refusal(path, 0, "it holds one object, not a list of rows", "Write a list of objects.")
+    return Survey(tuple(columns), hashes, former)
 
 
 def _survey_folder(path: Path) -> Survey:
-    hashes = []
+    hashes, former = [], set()
     all_text = True
     for name, text in folder.read_files(path):
         all_text &= text is not None
-        hashes.append(hash_bytes(path / name) if text is None else hash_text(text))
-    return Survey(folder.COLUMNS if all_text else None, hashes)
+        whole = hash_bytes(path / name) if text is None else hash_text(text)
+        if text is None and (rows := table_hashes(path / name)):
+            former.add(whole)
+            hashes += rows
+        else:
+            hashes.append(whole)
+    if not hashes:
+        raise NoRows(path)
+    return Survey(folder.COLUMNS if all_text else None, hashes, former)

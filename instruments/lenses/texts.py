@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from tokenizers import Tokenizer
 
 from instruments import InputError, Table
+from instruments.data import find_column
 from instruments.data.identity import hash_text
 from instruments.models.tokens import Tokens, encode, encode_prompts
 
@@ -49,7 +50,7 @@ def require_columns(table: Table, option: str, wanted: Sequence[str], present: I
         return
     names = [str(name) for name in present]
     for name in wanted:
-        if name not in names:
+        if find_column(name, names) is None:
             fix = f"Name the column `{name}`. The columns are: {', '.join(names[:12])}."
             if name == "text" and option == "documents" and "prompt" in names:
                 fix = "It holds prompts: give it as `prompts`, not `documents`."
@@ -62,7 +63,12 @@ def read_columns(table: Table, option: str, wanted: Sequence[str]) -> pd.DataFra
     if frame.empty:
         raise InputError(f"{named(table, option)} has no rows.", "Give it some.", option=option)
     require_columns(table, option, wanted, frame.columns)
-    texts = frame[list(wanted)].astype("str").fillna("")
+    texts = (
+        frame[[find_column(name, frame.columns) for name in wanted]]
+        .set_axis([*wanted], axis=1)
+        .astype("str")
+        .fillna("")
+    )
     for name in wanted:
         if len(blank := texts.index[texts[name].str.strip() == ""]):
             raise InputError(

@@ -44,7 +44,7 @@ MIN_EFFECTIVE_CLUSTERS = 3  # Clusters of unequal weight count as fewer.
 class Statistic(Instrument):
     where: Where = Field(default_factory=dict)
     """Keeps the rows that meet every condition: `{layer: 3, flavor: [mean, zero], position: {at_least: 5}}`.
-    The tests are above, below, at_least, at_most, not and missing."""
+    The tests are above, below, at_least, at_most, not, exactly and missing."""
 
     @abstractmethod
     def sources(self) -> Sequence[Table]:

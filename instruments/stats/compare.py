@@ -78,7 +78,7 @@ class Compare(Statistic):
         for rows in sides.kept:
             if len(rows) > 1:
                 raise Unusable(f"{rows.ref} holds {len(rows)} estimates; choose one with `term` or `where`")
-            if any(rows.column(name).isna().any() for name in FIGURES):
+            if any(rows.missing(name).any() for name in FIGURES):
                 raise Unusable(f"the estimate in {rows.ref} is invalid or has no interval")
             estimate, low, high = (float(rows.numbers(name)[0]) for name in FIGURES)
             scale = str(rows.frame["scale"].iloc[0]) if "scale" in rows.frame else "difference"

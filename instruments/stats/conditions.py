@@ -42,7 +42,8 @@ class TwoConditions(Estimator):
         require_columns([self.x.table], x=[self.x.name], between=[self.between] if self.between else [])
         require_columns([self.second.table], y=[self.second.name])
         require_columns(self.sources(), pair=self.pair, cluster=self.cluster)
-        if self.between in (*self.pair, *self.cluster, *self.where):
+        filters = (name for name, test in self.where.items() if not (isinstance(test, dict) and "exactly" in test))
+        if self.between in (*self.pair, *self.cluster, *filters):
             message = f"{self.between!r} tells the conditions apart, so it cannot also pair, cluster or filter them."
             raise InputError(message, "Keep it under `between` alone.", option="between")
         self.cluster_names()

@@ -80,7 +80,8 @@ class Contrast(TwoConditions):
         for codes in clusters:
             require_t_clusters(codes)
         require_varying(np.concatenate(values), repr(self.x.name))
-        return ContrastSample(values, clusters, excluded, first.frame[list(self._pair_keys())] if self.paired else None)
+        keys = first.named(self._pair_keys()) if self.paired else None
+        return ContrastSample(values, clusters, excluded, keys)
 
     def estimate(self, sample: ContrastSample, context: Context) -> Result:
         import numpy as np

@@ -16,7 +16,7 @@ from scipy.linalg import solve_triangular
 from instruments.errors import InputError, suggest
 from instruments.stats.formula import Formula, Term, Variable, term_label
 from instruments.stats.options import Scalar, Unusable
-from instruments.stats.rows import Codes, Floats, Rows, as_numbers, effective_count, require_varying
+from instruments.stats.rows import Codes, Floats, Rows, effective_count, require_varying
 
 MAX_COLUMNS = 100
 COLLINEAR = 1e-7  # Of a column's length: what must be left once the earlier columns are projected out, as in R.
@@ -93,17 +93,19 @@ def transformed(variable: Variable, rows: Rows) -> Floats:
 
 def _levels(variable: Variable, rows: Rows, reference: Mapping[str, Scalar]) -> pd.Categorical[Any] | None:
     """A categorical variable's values, the reference level first. None for a numeric one."""
-    name, column = variable.column, rows.complete(variable.column)
+    name = variable.column
+    rows.complete(name)
     declared = variable.transforms == ("C",) or (name in reference and not variable.transforms)
     # A column of numbers with one "n/a" must not turn into categories unasked.
-    if not declared and (variable.transforms or not np.isnan(as_numbers(column)).all()):
+    if not declared and (variable.transforms or not rows.is_worded(name)):
         return None
+    column = rows.categories(name)
     values = pd.Categorical(column).remove_unused_categories()
     order = sorted(values.categories, key=lambda level: (isinstance(level, str), level))
     if len(order) == 1:
         raise Unusable(f"{name!r} is constant")
     if name in reference:
-        base = column[rows.level(name, reference[name])].iloc[0]
+        base = column[rows.among(name, [reference[name]])[0]].iloc[0]
         order = [base, *(level for level in order if level != base)]
     return values.reorder_categories(order)
 

@@ -7,10 +7,11 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from instruments import Table
+from instruments.data import find_column
 from instruments.errors import InputError, suggest
 
 BOUNDS = ("above", "below", "at_least", "at_most")
-TESTS = (*BOUNDS, "not", "missing")
+TESTS = (*BOUNDS, "not", "exactly", "missing")
 
 Scalar = bool | int | float | str
 
@@ -64,7 +65,7 @@ def require_columns(tables: Sequence[Table], **names_by_option: Iterable[str]) -
     known = [column for table in tables for column in (*table.keys, *(table.columns or ()))]
     for option, names in names_by_option.items():
         for name in names:
-            if name not in known:
+            if find_column(name, dict.fromkeys(known)) is None:
                 raise no_such_column(name, " or ".join(dict.fromkeys(t.ref for t in tables)), known, option)
 
 
@@ -76,7 +77,8 @@ def no_such_column(name: str, ref: str, known: Iterable[object], option: str | N
 
 def free_keys(keys: Iterable[str], where: Where, besides: Collection[str | None] = ()) -> tuple[str, ...]:
     """The keys that still vary once the filter has run."""
-    fixed = {name for name, test in where.items() if not isinstance(test, dict) and len(as_list(test)) == 1}
+    wanted = {name: test.get("exactly", ()) if isinstance(test, dict) else test for name, test in where.items()}
+    fixed = {name for name, allowed in wanted.items() if len(as_list(allowed)) == 1}
     return tuple(key for key in keys if key not in fixed and key not in besides)
 
 

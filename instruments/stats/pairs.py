@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from instruments.data.values import as_text
 from instruments.handles import Table
 from instruments.stats.options import Levels, Unusable, Where, no_such_column
 from instruments.stats.rows import Codes, Rows, group_codes
@@ -32,7 +34,7 @@ class Sides:
             _holders((first, second), [name])
 
         def kept(rows: Rows) -> Rows:
-            return rows.filtered({name: test for name, test in where.items() if name in rows.frame})
+            return rows.filtered({name: test for name, test in where.items() if name in rows})
 
         return cls((first, second), (kept(first), kept(second)), first.read + second.read, one_table=False)
 
@@ -41,11 +43,11 @@ class Sides:
         rows = Rows.of(table)
         kept = rows.filtered(where)
         kept.complete(between)
-
-        def split(rows: Rows) -> tuple[Rows, Rows]:
-            return rows.take(rows.level(between, levels[0])), rows.take(rows.level(between, levels[1]))
-
-        return cls(split(rows), split(kept), rows.read, one_table=True)
+        first, second = kept.among(between, levels)
+        if (first & second).any():
+            raise Unusable(f"the two levels name the same rows of {rows.ref}")
+        all_first, all_second = (rows.take(rows.equal_to(between, level)) for level in levels)
+        return cls((all_first, all_second), (kept.take(first), kept.take(second)), rows.read, one_table=True)
 
     def clusters(self, names: Sequence[str]) -> tuple[Codes, Codes]:
         """For an unpaired comparison. With no names, every row is its own."""
@@ -61,7 +63,7 @@ class Sides:
             _refuse(rows.take(repeated), keys, "repeat another's key")
             lone = rows.take(~np.isin(codes[side], codes[other]))
             if len(lone):
-                candidates = self.whole[other].take(self.whole[other].frame[list(keys)].notna().all(axis=1).to_numpy())
+                candidates = self.whole[other].take(~np.any([self.whole[other].missing(key) for key in keys], axis=0))
                 _refuse(lone.take(~np.isin(*shared_codes((lone, candidates), keys))), keys, "have no partner")
         _, first, second = np.intersect1d(*codes, assume_unique=True, return_indices=True)
         if not len(first):
@@ -103,18 +105,23 @@ class Pairs:
 
 def shared_codes(sides: tuple[Rows, Rows], names: Sequence[str]) -> tuple[Codes, Codes]:
     """One numbering of these columns' values for both sides."""
-    codes = group_codes([pd.concat([rows.complete(name) for rows in sides]) for name in names])
+
+    def both(name: str) -> pd.Series[Any]:
+        one, other = (rows.complete(name) for rows in sides)
+        return pd.concat([one, other] if one.dtype == other.dtype else [as_text(one), as_text(other)])
+
+    codes = group_codes([both(name) for name in names])
     return codes[: len(sides[0])], codes[len(sides[0]) :]
 
 
 def _holders(sides: tuple[Rows, Rows], names: Sequence[str]) -> list[Rows]:
-    if holders := [rows for rows in sides if set(names) <= set(rows.frame)]:
+    if holders := [rows for rows in sides if all(name in rows for name in names)]:
         return holders
-    absent = next(name for name in names if name not in sides[0].frame)
+    absent = next(name for name in names if name not in sides[0])
     raise no_such_column(absent, sides[0].ref, [*sides[0].frame, *sides[1].frame])
 
 
 def _refuse(rows: Rows, keys: Sequence[str], fault: str) -> None:
     if len(rows):
-        example = ", ".join(f"{key}={str(rows.frame[key].iloc[0])[:40]}" for key in keys)
+        example = ", ".join(f"{key}={str(rows.column(key).iloc[0])[:40]}" for key in keys)
         raise Unusable(f"keys do not join: {len(rows):,} rows of {rows.ref} {fault}, such as {example}")

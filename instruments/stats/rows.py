@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from instruments.data import find_column, frames, values
+from instruments.data.numbers import POINT, Notation
 from instruments.errors import InputError, suggest
 from instruments.handles import Table
 from instruments.stats.options import Unusable, Where, as_list, no_such_column
@@ -24,130 +26,212 @@ COMPARISONS = {"above": np.greater, "below": np.less, "at_least": np.greater_equ
 
 @dataclass(frozen=True)
 class Rows:
-    frame: pd.DataFrame
+    frame: pd.DataFrame  # Values as they were written, indexed by position in `whole`.
     ref: str
-    read: int  # How many rows the table had before any filter.
+    whole: pd.DataFrame  # Before any filter.
+    totals: Sequence[int]  # The rows of `whole` that sum up others.
 
     @classmethod
     def of(cls, table: Table) -> Rows:
         """Sorted by key, so that no result depends on the order in which rows were written."""
-        frame, ref = table.frame(), table.ref or "the table"
+        (frame, totals), ref = table.observations(), table.ref or "the table"
         if frame.empty:
             raise Unusable(f"{ref} has no rows")
-        rows = cls(frame, ref, len(frame))
-        return rows.take(np.argsort(rows.codes(table.keys), kind="stable"))
+        frame = frame.reset_index(drop=True)
+        rows = cls(frame, ref, frame, totals)
+        return rows.take(np.argsort(rows.codes(table.keys), kind="stable")) if table.keys else rows
+
+    @property
+    def read(self) -> int:
+        return len(self.whole)
 
     def __len__(self) -> int:
         return len(self.frame)
 
+    def __contains__(self, name: str) -> bool:
+        return find_column(name, self.frame.columns) is not None
+
     def take(self, which: Mask | Codes) -> Rows:
         return replace(self, frame=self.frame.iloc[which])
 
-    def column(self, name: str) -> pd.Series[Any]:
-        if name not in self.frame:
+    def own_name(self, name: str) -> str:
+        if (found := find_column(name, self.frame.columns)) is None:
             raise no_such_column(name, self.ref, self.frame.columns)
-        column = self.frame[name].infer_objects()
-        if column.dtype == object and not column.map(pd.api.types.is_scalar).all():
+        return found
+
+    def named(self, names: Sequence[str]) -> pd.DataFrame:
+        return frames.with_names(self.frame, names)[list(names)]
+
+    def column(self, name: str) -> pd.Series[Any]:
+        column = self.frame[self.own_name(name)]
+        is_nested = isinstance(column.dtype, pd.ArrowDtype)
+        if is_nested or (column.dtype == object and not column.map(pd.api.types.is_scalar).all()):
             raise Unusable(f"{name!r} in {self.ref} holds lists or records, not single values")
         return column
 
-    def complete(self, name: str) -> pd.Series[Any]:
+    def missing(self, name: str) -> Mask:
+        """`NA` may be a label, such as a region. Where it would be the only word among numbers, it is not."""
         column = self.column(name)
-        if missing := int(column.isna().sum()):
-            raise Unusable(f"{name!r} in {self.ref} has missing values, in {missing:,} of {len(self):,} rows")
-        return column
+        doubtful = values.is_missing(column, values.NOT_AVAILABLE)
+        if doubtful.any():
+            whole = self.whole[self.own_name(name)]
+            if not np.isnan(values.as_numbers(whole[~values.lacks_number(whole)], POINT)).any():
+                return doubtful | values.is_missing(column)
+        return values.is_missing(column)
+
+    def complete(self, name: str) -> pd.Series[Any]:
+        self._refuse_missing(name, self.missing(name))
+        return self.column(name)
+
+    def _refuse_missing(self, name: str, missing: Mask) -> None:
+        if count := int(missing.sum()):
+            empty = int(self.frame.iloc[missing].isna().all(axis=1).sum())
+            wholly = f" ({empty:,} of them wholly empty)" if empty else ""
+            raise Unusable(f"{name!r} in {self.ref} has missing values, in {count:,} of {len(self):,} rows{wholly}")
+
+    def parsed(self, name: str) -> Floats:
+        """NaN where a value is missing or no number."""
+        return values.as_numbers(self.column(name), self._notation(name))
+
+    def _notation(self, name: str) -> Notation | None:
+        own = self.own_name(name)
+        return values.notation_of(self.whole, own, self.whole.attrs.get(frames.SEPARATORS, {}).get(own))
 
     def numbers(self, name: str) -> Floats:
-        column = self.complete(name)
-        values = as_numbers(column)
-        if not (finite := np.isfinite(values)).all():
-            example = str(column.iloc[int(np.argmin(finite))])[:40]
-            raise Unusable(f"{name!r} in {self.ref} holds {example!r}, which is not a finite number")
-        return values
+        numbers = self.parsed(name)
+        self._refuse_unread(name, ~np.isfinite(numbers))
+        if self.totals and 0 < (is_total := self.frame.index.isin(self.totals)).sum() < len(self):
+            row = ", ".join(values.as_text(self.frame.iloc[int(np.argmax(is_total))]).iloc[:3])
+            raise Unusable(f"the row {row[:60]!r} of {self.ref} is a total of others, and would count as one of them")
+        return numbers
+
+    def _refuse_unread(self, name: str, unread: Mask) -> None:
+        if unread.any():
+            self._refuse_missing(name, values.lacks_number(self.column(name)))
+            text = values.as_text(self.column(name)[unread][:1])
+            fault = "may be a fraction or thousands" if values.is_doubtful(text).all() else "is not a finite number"
+            raise Unusable(f"{name!r} in {self.ref} holds {text.iloc[0][:40]!r}, which {fault}")
 
     def varying(self, name: str) -> Floats:
         return require_varying(self.numbers(name), repr(name))
 
     def binary(self, name: str) -> Floats:
-        values = self.numbers(name)
-        if not is_binary(values):
+        numbers = self.numbers(name)
+        if not is_binary(numbers):
             raise Unusable(f"{name!r} in {self.ref} holds values other than 0 and 1, or false and true")
-        return values
+        return numbers
+
+    def is_worded(self, name: str) -> bool:
+        """Whether no value could be a number."""
+        return bool(np.isnan(values.as_numbers(self.column(name), POINT)).all())
+
+    def categories(self, name: str) -> pd.Series[Any]:
+        """As numbers if that merges none of them, so that they sort and print as numbers do."""
+        column = self.complete(name)
+        typed = frames.typed(self.frame[[self.own_name(name)]]).iloc[:, 0]
+        return typed if pd.api.types.is_numeric_dtype(typed) and not typed.hasnans else values.as_labels(column)
 
     def codes(self, names: Sequence[str]) -> Codes:
         """Numbers the distinct combinations from 0, in sorted order. With no names, every row is its own."""
         return group_codes([self.complete(name) for name in names]) if names else np.arange(len(self))
 
-    def equal_to(self, name: str, wanted: Sequence[object]) -> Mask:
+    def equal_to(self, name: str, wanted: object) -> Mask:
+        """Text is compared with a value as it is written, and a number with what the value amounts to."""
         column = self.column(name)
-        if pd.api.types.is_numeric_dtype(column):
-            if text := [value for value in wanted if isinstance(value, str)]:
-                fix = "Write a number, true or false, without quotes; for a range write {at_least: 1, below: 5}."
-                raise InputError(f"{name!r} in {self.ref} holds numbers, so it never equals {text[0]!r}.", fix)
-            if pd.api.types.is_float_dtype(column):  # A float32 0.1 is not the protocol's float64 0.1.
-                return column.isin(pd.Series(np.array(wanted), dtype=column.dtype)).to_numpy()
-            return column.isin(wanted).to_numpy()
-        numbers = [value for value in wanted if not isinstance(value, str)]
-        found: Mask = column.astype(str).isin(wanted).to_numpy()
-        return found | np.isin(as_numbers(column), np.array(numbers, dtype=float)) if numbers else found
-
-    def level(self, name: str, value: object) -> Mask:
-        """The rows with this value. That none has it is more likely a slip than a wish."""
-        found = self.equal_to(name, [value])
-        if not found.any():
-            hint = suggest(str(value), map(str, self.column(name).dropna().unique()[:1000]))
-            raise Unusable(f"no row of {self.ref} has {value!r} as its {name!r} ({hint})")
+        if isinstance(wanted, str):
+            label = values.as_labels(pd.Series([wanted])).iloc[0]
+            return (values.as_labels(column) == label).to_numpy()
+        found: Mask = self.parsed(name) == self._in_its_precision(name, wanted)
         return found
+
+    def _in_its_precision(self, name: str, number: Any) -> float:
+        """A float32 0.1 is not the protocol's float64 0.1."""
+        kind = self.column(name).dtype
+        with np.errstate(over="ignore"):
+            return float(np.array(number, dtype=str(kind) if kind in ("float16", "float32") else float))
+
+    def among(self, name: str, wanted: Sequence[object], *, exactly: bool = False) -> list[Mask]:
+        """The rows with each value. That none has one, or that some nearly do, is more likely a slip than a wish."""
+        found, column = [self.equal_to(name, value) for value in wanted], self.column(name)
+        labels: pd.Series[Any] | None = None if pd.api.types.is_numeric_dtype(column) else values.as_labels(column)
+        for value, rows in zip(wanted, found, strict=True):
+            if not rows.any():
+                raise self._absent(name, value)
+            if labels is not None and len(spellings := labels[rows].unique()) > 1:
+                both = " and ".join(repr(spelling[:40]) for spelling in spellings[:2])
+                raise Unusable(f"{name!r} in {self.ref} holds {both}; put the one that is meant in quotes")
+        if labels is not None and not exactly:
+            named: Mask = np.logical_or.reduce(found)
+            meant = {label.strip().casefold(): label for label in labels[named].unique()}
+            for label in labels[~named].unique():
+                if alike := meant.get(label.strip().casefold()):
+                    fix = f"if they differ, write `where: {{{name}: {{exactly: [...]}}}}`"
+                    raise Unusable(f"{name!r} in {self.ref} holds both {alike[:40]!r} and {label[:40]!r} ({fix})")
+        return found
+
+    def _absent(self, name: str, value: object) -> Exception:
+        column = self.column(name)
+        if isinstance(value, str) and pd.api.types.is_numeric_dtype(column):
+            fix = "Write a number, true or false, without quotes; for a range write {at_least: 1, below: 5}."
+            return InputError(f"{name!r} in {self.ref} holds numbers, so it never equals {value!r}.", fix)
+        hint = suggest(str(value), map(str, column.dropna().unique()[:1000]))
+        return Unusable(f"no row of {self.ref} has {value!r} as its {name!r} ({hint})")
 
     def filtered(self, where: Where) -> Rows:
         """A row whose filtered column is missing must be ruled out by another condition, or by `missing`."""
         keep = np.ones(len(self), dtype=bool)
-        undecided = []
+        undecided = {}
         for name, condition in where.items():
-            missing = self.column(name).isna().to_numpy()
+            tests = condition if isinstance(condition, dict) else {}
+            as_number = tests.keys() & {*COMPARISONS, "missing"}
+            missing = values.lacks_number(self.column(name)) if as_number else self.missing(name)
             holds = self._meets(name, condition, ~missing)
-            if isinstance(condition, dict) and "missing" in condition:
-                keep &= missing if condition["missing"] else holds & ~missing
+            if "missing" in tests:
+                keep &= missing if tests["missing"] else holds & ~missing
             else:
                 keep &= holds | missing
-                undecided.append(name)
-        kept = self.take(keep)
+                undecided[name] = missing
+        kept = self.take(keep) if where else self
         if not len(kept):
             raise Unusable(f"no row of {self.ref} meets `where`")
-        for name in undecided:
-            kept.complete(name)
+        for name, missing in undecided.items():
+            kept._refuse_missing(name, missing[keep])
         return kept
 
     def _meets(self, name: str, condition: object, present: Mask) -> Mask:
         if not isinstance(condition, dict):
-            return np.asarray(np.any([self.level(name, value) for value in as_list(condition)], axis=0))
-        holds = ~self.equal_to(name, as_list(condition["not"])) if "not" in condition else present.copy()
-        for test in condition.keys() & COMPARISONS.keys():
-            holds[present] &= COMPARISONS[test](as_numbers_strictly(self.take(present), name), condition[test])
+            return np.asarray(np.any(self.among(name, as_list(condition)), axis=0))
+        holds = present.copy()
+        if "exactly" in condition:
+            holds &= np.any(self.among(name, as_list(condition["exactly"]), exactly=True), axis=0)
+        if "not" in condition:
+            holds &= ~np.any(self.among(name, as_list(condition["not"])), axis=0)
+        if bounds := condition.keys() & COMPARISONS.keys():
+            numbers = self.parsed(name)
+            self.take(present)._refuse_unread(name, np.isnan(numbers[present]))  # A bound may leave infinities out.
+            for test in bounds:
+                holds &= COMPARISONS[test](numbers, self._in_its_precision(name, condition[test]))
         return holds
-
-
-def as_numbers_strictly(rows: Rows, name: str) -> Floats:
-    """As `Rows.numbers`, but infinities pass: a bound is how one leaves them out."""
-    values = as_numbers(rows.column(name))
-    rows.take(np.isnan(values)).numbers(name)
-    return values
-
-
-def as_numbers(column: pd.Series[Any]) -> Floats:
-    """NaN where a value is no number. False and true are 0 and 1."""
-    if not pd.api.types.is_numeric_dtype(column):
-        text = column.astype(str).str.strip().str.lower().replace({"false": "0", "true": "1"})
-        column = pd.to_numeric(text, errors="coerce")
-    return column.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
 def group_codes(columns: Sequence[pd.Series[Any]]) -> Codes:
     codes = np.zeros(len(columns[0]), dtype=np.intp)
     for column in columns:
-        own, levels = pd.factorize(column, sort=True)
-        codes = pd.factorize(codes * len(levels) + own, sort=True)[0]
+        own, count = _label_codes(column)
+        codes = pd.factorize(codes * count + own, sort=True)[0]
     return codes
+
+
+def _label_codes(column: pd.Series[Any]) -> tuple[Codes, int]:
+    """In the same order whether numbers were saved as numbers or as text, so that both are resampled alike."""
+    if pd.api.types.is_numeric_dtype(column):
+        codes, levels = pd.factorize(column, sort=True)
+        return codes, len(levels)
+    codes, written = pd.factorize(values.as_text(column))
+    merged, labels = pd.factorize(values.as_labels(pd.Series(written)), sort=True)
+    if (numbers := values.plain_numbers(pd.Series(labels))) is not None:
+        merged = np.argsort(np.argsort(numbers, kind="stable"))[merged]
+    return merged[codes], len(labels)
 
 
 def is_binary(values: Floats) -> bool:

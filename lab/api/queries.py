@@ -64,15 +64,18 @@ class Queries(LabBase):
         return [log_entry(entry) for entry in ledger.pick(wanted)]
 
     @public
-    def results(self, protocol: str, table: str, *, cell: str | None = None) -> pd.DataFrame:
-        """`table` is PHASE.STEP.TABLE. Cells are stacked, with their variables as columns."""
+    def results(self, protocol: str, table: str, *, cell: str | None = None, as_written: bool = False) -> pd.DataFrame:
+        """`table` is PHASE.STEP.TABLE. Cells are stacked, with their variables as columns.
+
+        `as_written` leaves the values of a program's CSV file as text.
+        """
 
         def query(state: State) -> pd.DataFrame:
             known(state, protocol)
             if not (parts := table_path(table)):
                 raise BadInput("Name a table as PHASE.STEP.TABLE.", suggest(table, _tables(state, protocol)))
             _, found = result_table(state, self.blobs, protocol, *parts, only=[cell] if cell else [])
-            return found.frame()
+            return found.written() if as_written else found.frame()
 
         return self.journal.read(query)
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from instruments import Table
 from lab.queries.numbers import number
 from lab.schema.events import Output, StoredMetric
+from lab.store.outputs import table_of
 from ledger import Blobs
 
 _ABSOLUTE_SHARE = 1e-3  # Of the tolerance, for values near zero.
@@ -32,7 +33,7 @@ def differences(
             continue
         elif before.sha256 not in stores[0]:
             yield f"the table {name} has another hash, and was left out of the bundle"
-        elif fault := _table_fault(stores[0].check(before.sha256), stores[1].check(after.sha256), tolerance):
+        elif fault := _table_fault(table_of(recorded, name, stores[0]), table_of(again, name, stores[1]), tolerance):
             yield f"the table {name} {fault}"
     for name in sorted({*recorded.files, *again.files}):
         if recorded.files.get(name) != again.files.get(name):
@@ -54,8 +55,8 @@ def _shown(value: float | None, other: float | None) -> str:
     return "invalid" if value is None else number(value, other)
 
 
-def _table_fault(before: Path, after: Path, tolerance: float) -> str | None:
-    old, new = pd.read_parquet(before), pd.read_parquet(after)
+def _table_fault(before: Table, after: Table, tolerance: float) -> str | None:
+    old, new = before.frame(), after.frame()
     if [*old.columns] != [*new.columns]:
         return "has other columns"
     if len(old) != len(new):

@@ -1,5 +1,6 @@
 """Commands for looking at the work, and for reviewers."""
 
+import io
 import json
 import sys
 from pathlib import Path
@@ -72,18 +73,19 @@ def results(
     form: Annotated[Format, typer.Option("--format", help="`table` shows the two ends of a long one.")] = "table",
 ) -> None:
     """Print a step's table. Every step with metrics has the table `metrics`."""
-    from instruments.data import write_csv
+    from instruments.data.frames import write_parquet
     from lab.render import tables
 
     if form == "parquet" and (shell.as_json or sys.stdout.isatty()):
         raise BadInput("Parquet is neither JSON nor text.", "Send it to a file: `--format parquet > FILE`.")
-    frame = shell.lab.results(protocol, table, cell=cell)
+    frame = shell.lab.results(protocol, table, cell=cell, as_written=form in ("table", "csv") and not shell.as_json)
     if shell.as_json or form == "json":
         print(json.dumps(tables.records(frame)))
     elif form == "csv":
-        write_csv(frame, sys.stdout, for_spreadsheet=True)
+        tables.print_csv(frame, sys.stdout)
     elif form == "parquet":
-        sys.stdout.buffer.write(frame.to_parquet(index=False))
+        write_parquet(frame, saved := io.BytesIO())
+        sys.stdout.buffer.write(saved.getvalue())
     else:
         shell.show(frame, tables.draw)
 

@@ -24,7 +24,9 @@ class OutputStore:
         return Output(
             metrics={name: StoredMetric(**asdict(metric)) for name, metric in packed.metrics.items()},
             tables={
-                name: StoredTable(sha256=self.blobs.put_file(t.path), rows=t.rows, keys=t.keys, columns=t.columns)
+                name: StoredTable(
+                    sha256=self.blobs.put_file(t.path), rows=t.rows, keys=t.keys, columns=t.columns, file=t.file
+                )
                 for name, t in packed.tables.items()
             },
             files={name: Snapshot(**describe(path, self.blobs.put_all)) for name, path in packed.files.items()},
@@ -34,7 +36,7 @@ class OutputStore:
         return Packed(
             {name: Metric(**dict(reading)) for name, reading in output.metrics.items()},
             {
-                name: PackedTable(self.blobs.check(t.sha256), t.rows, t.keys, t.columns)
+                name: PackedTable(self.blobs.check(t.sha256), t.rows, t.keys, t.columns, t.file)
                 for name, t in output.tables.items()
             },
             {name: self.unpacked(snapshot) for name, snapshot in output.files.items()},

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from instruments import Context, Instrument, InstrumentError, Metric, Model, Result
+from instruments import Context, Instrument, InstrumentError, Metric, Model, Part, Result
 from instruments.base import Confine
 from instruments.models.locate import files_of
 from lab.execution.secrets import Redactor
@@ -26,11 +26,12 @@ class PackedTable:
     rows: int
     keys: tuple[str, ...]
     columns: tuple[str, ...]
+    file: str | None = None  # As in `StoredTable`.
 
 
 @dataclass(frozen=True)
 class Packed:
-    """A result whose tables are Parquet files."""
+    """A result whose tables are files."""
 
     metrics: dict[str, Metric] = field(default_factory=dict)
     tables: dict[str, PackedTable] = field(default_factory=dict)
@@ -136,19 +137,22 @@ def _finish(task: Task, instrument: Instrument, parts: list[Result], folder: Pat
 def _pack(result: Result, keys: dict[str, tuple[str, ...]], folder: Path) -> Packed:
     tables = {}
     for name, frame in result.tables.items():
-        # Measured numbers seldom repeat, so they pack a quarter smaller byte by byte than through a dictionary.
-        floats = [str(column) for column, kind in frame.dtypes.items() if kind in ("float32", "float64")]
-        others = [str(column) for column in frame.columns if str(column) not in floats]
-        path = _fresh(folder) / "table.parquet"
-        frame.to_parquet(path, index=False, compression="zstd", use_byte_stream_split=floats, use_dictionary=others)
-        tables[name] = PackedTable(path, len(frame), keys.get(name, ()), tuple(map(str, frame.columns)))
+        file = result.table_files.get(name)
+        path, columns = file or _fresh(folder) / "table.parquet", tuple(map(str, frame.columns))
+        if not file:
+            from instruments.data.frames import write_parquet
+
+            # Measured numbers seldom repeat, so they pack a quarter smaller byte by byte than through a dictionary.
+            floats = [str(column) for column, kind in frame.dtypes.items() if kind in ("float32", "float64")]
+            others = sorted(set(columns) - set(floats))
+            write_parquet(frame, path, compression="zstd", use_byte_stream_split=floats, use_dictionary=others)
+        tables[name] = PackedTable(path, len(frame), keys.get(name, ()), columns, file.name if file else None)
     return Packed({name: _finite(metric) for name, metric in result.metrics.items()}, tables, result.files)
 
 
 def _unpack(part: Packed) -> Result:
-    import pandas as pd
-
-    return Result(part.metrics, {name: pd.read_parquet(table.path) for name, table in part.tables.items()}, part.files)
+    tables = {name: Part(table.path, name=table.file).written() for name, table in part.tables.items()}
+    return Result(part.metrics, tables, part.files)
 
 
 def _finite(metric: Metric) -> Metric:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from instruments import Column, Files, Handle, InputError, Table
+from instruments.data import find_column
 from instruments.errors import suggest
 from lab.schema import references
 from lab.schema.plan import Cell, Phase, Plan
@@ -59,11 +60,12 @@ class Binder:
         whole = text.removesuffix(f".{reference.column}")
         if not isinstance(handle, Table):
             raise InputError(f"`{whole}` is not a table, so it has no columns.", f"Write `{whole}`.")
-        if handle.columns is not None and reference.column not in handle.columns:
+        name = reference.column if handle.columns is None else find_column(reference.column, handle.columns)
+        if name is None:
             raise InputError(
-                f"`{whole}` has no column `{reference.column}`.", suggest(reference.column, handle.columns)
+                f"`{whole}` has no column `{reference.column}`.", suggest(reference.column, handle.columns or ())
             )
-        return Column(ref=text, table=replace(handle, ref=whole), name=reference.column)
+        return Column(ref=text, table=replace(handle, ref=whole), name=name)
 
     def _output(self, reference: StepReference, text: str) -> Handle:
         head = reference.phase or reference.step

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from instruments import Data, Files, Handle, InputError, Model, Table
-from instruments.data import is_tabular, select_rows, survey
+from instruments.data import is_tabular, remarks, select_rows, survey, table_hashes
 from instruments.data.identity import hash_bytes
+from instruments.data.pointers import pointer_kind
 from instruments.errors import suggest
 from instruments.models.locate import link_files, locate
 from lab.registration.model_pins import pin_model
@@ -108,11 +109,12 @@ class Pinner:
     def _data(self, given: Input, source: Path, copy: Path) -> DataPin:
         shift, first_row = 0, given.rows[0] if given.rows else 0
         if given.rows:
-            shift = select_rows(source, *given.rows, copy) or 0  # type: ignore[func-returns-value]
+            shift = select_rows(source, *given.rows, copy)
         else:
             self._copy(source, copy, most_bytes=None)
         self._data_sources.append(source.resolve())
         found = survey(copy)
+        self.advice += remarks(copy) if found.columns else []
         rows = self._row_set(found.hashes, first_row)
         if repeats := len(found.hashes) - rows.count:
             self.advice.append(
@@ -133,8 +135,9 @@ class Pinner:
     def _code(self, source: Path, copy: Path) -> CodePin:
         self._copy(source, copy, MAX_CODE_BYTES)
         # Rows handed over as code are rows all the same.
-        tables = filter(is_tabular, files_under(copy) if copy.is_dir() else [copy])
-        hashes = [row for table in tables for row in _rows_if_any(table)]
+        tables = list(filter(is_tabular, files_under(copy) if copy.is_dir() else [copy]))
+        hashes = [row for table in tables for row in table_hashes(table)]
+        self.advice += [f"{table.name} is only {kind}." for table in tables if (kind := pointer_kind(table))]
         snapshot = describe(copy, self._hash_all)
         files = snapshot["files"] if snapshot["folder"] else {}
         if data := {name for name in files if any(map((source / name).resolve().is_relative_to, self._data_sources))}:
@@ -185,10 +188,3 @@ class Pinner:
         rows, files = row_lists.encode(hashes, first_row)
         self.row_lists |= files
         return rows
-
-
-def _rows_if_any(table: Path) -> list[str]:
-    try:
-        return survey(table).hashes
-    except InputError:  # Code may carry any file, such as a deliberately broken fixture.
-        return []

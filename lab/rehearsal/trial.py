@@ -65,7 +65,8 @@ class Trial(Task):
                 break
             readings[step.name] = {name: StoredMetric(**asdict(metric)) for name, metric in packed.metrics.items()}
             made = {
-                name: Table(parts=(Part(t.path),), keys=t.keys, columns=t.columns) for name, t in packed.tables.items()
+                name: Table(parts=(Part(t.path, name=t.file),), keys=t.keys, columns=t.columns)
+                for name, t in packed.tables.items()
             }
             for name, table in {"metrics": metrics_table(readings[step.name]), **made}.items():
                 tables[f"${step.name}.{name}"] = replace(table, ref=f"${step.name}.{name}")

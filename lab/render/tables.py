@@ -1,11 +1,13 @@
 """A table of results, for a terminal, a spreadsheet or a program."""
 
+import io
 import math
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 
-from lab.render.page import Page
+from instruments.data.export import rows_of, write_csv
+from lab.render.page import Page, harmless
 
 ROWS_SHOWN = 40
 
@@ -16,9 +18,17 @@ def draw(page: Page, frame: pd.DataFrame) -> None:
         page.say(f"{len(frame):,} rows. `--format csv` gives them all.", style="dim")
 
 
+def print_csv(frame: pd.DataFrame, stream: TextIO) -> None:
+    """A terminal gets control characters spelt out. A file or a program gets them as they are."""
+    shown = io.StringIO(newline="")
+    write_csv(frame, shown if stream.isatty() else stream, for_spreadsheet=True)
+    stream.write(harmless(shown.getvalue()))
+
+
 def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
     """With every digit of each number, which pandas' own JSON does not keep. What is not finite is null."""
-    return [{str(name): _plain(value) for name, value in row.items()} for row in frame.to_dict("records")]
+    names = list(map(str, frame.columns))
+    return [dict(zip(names, map(_plain, row), strict=True)) for row in rows_of(frame)]
 
 
 def _plain(value: Any) -> Any:

@@ -56,6 +56,8 @@ class StoredTable(Value):
     rows: int
     keys: tuple[str, ...]
     columns: tuple[str, ...]
+    # The name of a file that is stored as a program wrote it. Any other table is Parquet.
+    file: str | None = Field(None, exclude_if=lambda name: name is None)
 
 
 class Output(Value):

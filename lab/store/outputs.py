@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from instruments import InputError, Part, Table
 from instruments.errors import suggest
@@ -22,7 +23,9 @@ def table_names(output: Output) -> list[str]:
 
 def table_of(output: Output, name: str, blobs: Blobs) -> Table:
     if stored := output.tables.get(name):
-        return Table(parts=(Part(blobs.check(stored.sha256)),), keys=stored.keys, columns=stored.columns)
+        return Table(
+            parts=(Part(blobs.check(stored.sha256), name=stored.file),), keys=stored.keys, columns=stored.columns
+        )
     return metrics_table(output.metrics)
 
 
@@ -75,7 +78,7 @@ def stack(tables: Sequence[tuple[Cell, Table]]) -> Table:
     if not first.ready and (clash := set(names) & set(first.columns or ())):
         raise InputError(f"`{clash.pop()}` is both a variable and a column of the table.", "Rename the variable.")
     parts = tuple(
-        Part(part.path, {**{name: _constant(cell.variables[name]) for name in names}, **part.constants})
+        replace(part, constants={**{name: _constant(cell.variables[name]) for name in names}, **part.constants})
         for cell, table in tables
         for part in table.parts
     )

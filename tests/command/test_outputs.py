@@ -83,7 +83,7 @@ def test_declared_tables_are_read(tmp_path):
     source = "os.mkdir('out'); Path('out/a.csv').write_text('id,x\\np,1.5\\n'); os.rename(sys.argv[1], 'b.parquet')"
     tables = {"a": "out/a.csv", "b": {"file": "b.parquet", "keys": ["id"]}}
     found = run(python(source, Data(path=tmp_path / "given.parquet"), tables=tables), tmp_path).tables
-    assert (found["a"].to_dict("list"), len(found["b"])) == ({"id": ["p"], "x": [1.5]}, 2)
+    assert (found["a"].to_dict("list"), len(found["b"])) == ({"id": ["p"], "x": ["1.5"]}, 2)
 
 
 def test_a_table_may_have_no_rows(tmp_path):
@@ -96,7 +96,7 @@ def test_a_table_may_have_no_rows(tmp_path):
     [
         ("", r"^s\.csv: it holds no rows"),
         ("id,x\n1,2\n3\n", r"^s\.csv, line 3"),
-        ("ID,x\n1,2\n", "no key column `id`"),
+        ("key,x\n1,2\n", "no key column `id`"),
         ("id,x\n1,2\n1,3\n", "row 1 .* is repeated"),
         ("id,x\n1,2\n,3\n", "row 1 .* is missing"),
     ],

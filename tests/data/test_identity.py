@@ -106,12 +106,12 @@ def test_what_pandas_adds_in_saving_changes_no_hash(tmp_path):
     assert len({tuple(row_hashes(path)) for path in tmp_path.iterdir()}) == 1
 
 
-def test_empty_parquet_rows_are_not_numbered(tmp_path):
+def test_parquet_rows_without_values_are_rows(tmp_path):
     frame = pd.DataFrame({"text": ["a", " ", None, "b"], "x": [1, None, np.nan, 2]})
     frame.to_parquet(path := tmp_path / "a.parquet")
-    select_rows(path, 1, 2, tmp_path / "b.parquet")
-    assert (len(row_hashes(path)), list(read_frame(path)["text"])) == (2, ["a", "b"])
-    assert list(read_frame(tmp_path / "b.parquet")["text"]) == ["b"]
+    select_rows(path, 2, 4, tmp_path / "b.parquet")
+    assert (len(row_hashes(path)), list(read_frame(path)["text"])) == (4, ["a", " ", "", "b"])
+    assert list(read_frame(tmp_path / "b.parquet")["text"]) == ["", "b"]
 
 
 def test_another_format_is_one_row_of_bytes_alone_or_in_a_folder(tmp_path):

@@ -1,3 +1,5 @@
+import gzip
+import json
 import math
 import subprocess
 import sys
@@ -8,9 +10,14 @@ import pytest
 from instruments import InputError
 from instruments.data import is_tabular, lines, read_frame, select_rows, survey
 from instruments.errors import suggest
-from tests.data.files import saved
+from tests.data.files import saved, workbook
 
 CLEAN = 'id,x,n,text\np0,0.5,1200,"Café, ""so"""\np1,-1234.25,7,"two\nlines"\n'
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{64 * 'a'}\nsize 48213\n"
+RECORDS = [
+    {"id": "p0", "x": 0.5, "n": 1200, "text": 'Café, "so"'},
+    {"id": "p1", "x": -1234.25, "n": 7, "text": "two\nlines"},
+]
 
 
 @pytest.mark.parametrize(
@@ -26,21 +33,41 @@ CLEAN = 'id,x,n,text\np0,0.5,1200,"Café, ""so"""\np1,-1234.25,7,"two\nlines"\n'
         ("german.csv", 'id;x;n;text\np0;0,5;1.200;"Café, ""so"""\np1;-1.234,25;7;"two\nlines"\n'),
         ("french.csv", 'id;x;n;text\np0;0,5;1\u00a0200;"Café, ""so"""\np1;\u22121\u202f234,25;7;"two\nlines"\n'),
         ("grouped.csv", CLEAN.replace("1200", '"1,200"').replace("-1234.25", '"-1,234.25"')),
+        ("utf16.csv", CLEAN.encode("utf-16")),
+        ("utf16be.csv", ("\ufeff" + CLEAN).encode("utf-16-be")),
+        ("ansi.csv", CLEAN.encode("cp1252")),
+        ("title.csv", "Results\n\n" + CLEAN),
+        ("titles.csv", "Results,,,\nExported:,2024-01-02,,\n,,,\n" + CLEAN),
+        ("comment.csv", "# made by a, b, c, d\n" + CLEAN),
+        ("sep.csv", "sep=,\r\n" + CLEAN),
+        ("type.csv", "#TYPE System.Management.Automation.PSCustomObject\r\n" + CLEAN),
+        ("a.csv.gz", gzip.compress(CLEAN.encode())),
+        ("a.jsonl.gz", gzip.compress("\n".join(map(json.dumps, RECORDS)).encode())),
+        ("array.json", json.dumps(RECORDS, indent=2)),
+        ("array.jsonl", json.dumps(RECORDS)),
+        (
+            "unicode.txt",
+            'id\tx\tn\ttext\r\np0\t0.5\t1200\tCafé, "so"\r\np1\t-1234.25\t7\t"two\nlines"'.encode("utf-16"),
+        ),
+        ("book.xlsx", workbook([["Results"], [], list(RECORDS[0]), *(row.values() for row in RECORDS)])),
         ("tabs.tsv", 'id\tx\tn\ttext\np0\t0.5\t1200\tCafé, "so"\np1\t-1234.25\t7\t"two\nlines"\n'),
         (
             "rows.jsonl",
-            '\ufeff{"id": "p0", "x": 0.5, "n": 1200, "TEXT": "Café, \\"so\\""}\r\n\n{}\n\ufeff\r\n'
-            '\ufeff{"text": "two\\nlines", "n": "7", "id": "p1", "x": -1234.25}',
+            '\ufeff{"id": "p0", "x": 0.5, "n": 1200, "TEXT": "Café, \\"so\\""}\r\n\n\ufeff\r\n'
+            '\ufeff{"text": "two\\nlines", "n": 7, "id": "p1", "x": -1234.25}',
         ),
     ],
-    ids=lambda value: value if len(value) < 12 else "",
+    ids=lambda value: value if len(value) < 13 else "",
 )
 def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, name, content):
     expected = pd.DataFrame({"id": ["p0", "p1"], "x": [0.5, -1234.25], "n": [1200, 7]})
     expected["text"] = ['Café, "so"', "two\nlines"]
     path = saved(tmp_path / name, content)
     pd.testing.assert_frame_equal(read_frame(path), expected)
-    assert survey(path).columns == ("id", "x", "n", "text")
+    clean = survey(saved(tmp_path / "clean.csv", CLEAN))
+    assert survey(path) == clean
+    select_rows(path, 1, 2, part := tmp_path / "part" / name)
+    assert survey(part).hashes == clean.hashes[1:]
 
 
 def test_text_columns_stay_text_in_every_format(tmp_path):
@@ -66,7 +93,9 @@ def test_an_answer_keeps_its_leading_space(tmp_path):
         (["1,200", "7"], ["1,200", "7"]),
         (["007", "7"], ["007", "7"]),
         (["9007199254740993", "1"], [9007199254740993, 1]),
-        (["9007199254740993", ""], ["9007199254740993", None]),
+        (["9007199254740993", ""], [9007199254740993, None]),
+        (["3.1", "3.10"], ["3.1", "3.10"]),
+        (["none", "0.1"], ["none", "0.1"]),
         (["NA", "DE"], ["NA", "DE"]),
         (["1", "about 2"], ["1", "about 2"]),
     ],
@@ -85,6 +114,11 @@ def test_a_column_becomes_numbers_only_where_nothing_is_lost_or_guessed(tmp_path
         ("weight, kg;d\n1;2\n", ("weight, kg", "d")),
         ("text\na;b\nc;d\n", ("text",)),
         ('"tags"\na;b\nc;d\n', ("tags",)),
+        ('"a","b"\n"Mazda",1,2\n', ("Unnamed: 0", "a", "b")),
+        ("a\tb\n1\t0.5\tx\n", ("Unnamed: 0", "a", "b")),
+        ('"x"\n"1",0.5\n', ("Unnamed: 0", "x")),
+        ('"Results, 2024"\na,b\n1,2\n', ("a", "b")),
+        ("sep=;\na, b, c;d\n1;2\n", ("a, b, c", "d")),
         (",a\nMazda,1\n", ("Unnamed: 0", "a")),
         ("0,1,label\n5,6,a\n", ("0", "1", "label")),
     ],
@@ -99,8 +133,7 @@ def test_a_list_between_commas_does_not_turn_decimal_points_into_thousands(tmp_p
 
 
 def test_between_semicolons_a_point_that_may_part_thousands_is_not_guessed(tmp_path):
-    with pytest.raises(InputError, match=r"1\.200 in row 1 of 'n' may be a fraction, or 1200"):
-        read_frame(saved(tmp_path / "a.csv", "id;n\na;850\nb;1.200\n"))
+    assert list(read_frame(saved(tmp_path / "a.csv", "id;n\na;850\nb;1.200\n"))["n"]) == ["850", "1.200"]
     for other, expected in (("0,5", 1200), ("0.5", 1.2)):
         assert read_frame(saved(tmp_path / "a.csv", f"x;n\n{other};1.200\n"))["n"][0] == expected
 
@@ -118,11 +151,8 @@ def test_a_long_text_fits_in_a_csv_field(tmp_path):
     ("name", "content", "message"),
     [
         ("a.csv", "", "no rows"),
-        ("a.csv", "a,b\n,\n", "no rows"),
-        ("a.jsonl", "\n{}\n", "no rows"),
-        ("a.csv", "Results\n\na,b\n1,2\n", "line 1: .* may be a title"),
-        ("a.csv", "Results,,\na,b,c\n1,2,3\n", "line 1: .* may be a title"),
-        ("a.csv", "Results\na;b\n1;2\n", "line 1: 'Results' names one column"),
+        ("a.csv", "a,b\n\n", "no rows"),
+        ("a.jsonl", "\n \n", "no rows"),
         ("a.csv", "5.1,3.5,setosa\n4.9,3,setosa\n", "line 1: .* looks like a row"),
         ("a.csv", "text,Text\n1,2\n", "line 1: 2 columns are named 'text'"),
         ("a.csv", 'a,b\n"1\n1",2\n3\n', "line 4: the row has 1 of the 2 fields"),
@@ -131,9 +161,12 @@ def test_a_long_text_fits_in_a_csv_field(tmp_path):
         ("a.csv", "a,b\n1,2\na,b\n3,4\n", "line 3: the header is repeated"),
         ("a.csv", "\ufeffa,b\n1,2\n" * 2, "line 3: the header is repeated"),
         ("a.csv", '\ufeff"a"\n"1"\n' * 2, "line 3: the header is repeated"),
-        ("a.csv", '#TYPE System.Management.Automation.PSCustomObject\r\n"a","b"\r\n"1","2"\r\n', "line 1: .* title"),
-        ("a.csv", "a\nb\ncafé\n".encode("cp1252"), "line 3: this is not UTF-8"),
-        ("a.csv", "a\nb\n".encode("utf-16"), "line 1: this is not UTF-8"),
+        ("a.csv", "id,x\na,0,5\nb,0,7\n", "line 2: field 3"),
+        ("a.csv", b"a\nb\x81\n", "not text in UTF-8, UTF-16 or Windows-1252"),
+        ("a.tsv", 'id\ttext\na\t"Come in.\nb\tSit down."\n', "line 2: .* one row or 2"),
+        ("a.csv", 'id,text,ok\na,"Come in.,1\nb,Sit.,0\nc,Now.",1\n', "line 2: .* one row or 3"),
+        *((name, POINTER, "a Git LFS pointer") for name in ("a.csv", "a.jsonl", "a.parquet", "a.npz", "a.csv.gz")),
+        ("a.jsonl", '[{"a": 1},\n{"a": 2}', "line 2: the list is not closed"),
         ("a.csv", "a\nb\0\n", "line 2: .* NUL"),
         ("a.jsonl", '{"a": 1}\n\n{"a": \n', "line 3: this is not valid JSON"),
         ("a.jsonl", '["a"]\n', "line 1: .* not a JSON object"),

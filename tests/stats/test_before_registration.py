@@ -46,7 +46,7 @@ def test_checking_a_statistic_loads_no_heavy_library():
 
 
 @pytest.mark.parametrize(
-    ("options", "option"), [({"cluster": "documnet"}, "cluster"), ({"where": {"Document": 1}}, "where")]
+    ("options", "option"), [({"cluster": "documnet"}, "cluster"), ({"where": {"documents": 1}}, "where")]
 )
 def test_a_misspelt_column_is_refused_with_the_near_miss(options, option):
     depth = column(declared("$lens.positions", ("document", "position"), "depth"), "depth")

@@ -96,7 +96,7 @@ FILTERED = pd.DataFrame(
     [
         ({"flavor": "zero"}, [1, 3, 5, 7]),
         ({"flavor": ["mean", "self"]}, [0, 2, 4, 6]),
-        ({"flavor": {"not": ["mean", "absent"]}}, [1, 2, 3, 5, 6, 7]),
+        ({"flavor": {"not": ["mean", "self"]}}, [1, 3, 5, 7]),
         ({"layer": {"above": 1, "at_most": 5}}, [2, 3, 4, 5]),
         ({"layer": {"at_least": 1, "below": 7}, "correct": False}, [1, 3, 5]),
         ({"correct": 1}, [0, 2, 4, 6]),

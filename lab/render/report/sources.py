@@ -14,6 +14,7 @@ from lab.queries.log import LogEntry
 from lab.schema import references
 from lab.schema.events import Output, StepFinished
 from lab.schema.plan import Cell, ModelPin, Plan, ResultPin, Step
+from lab.store.outputs import table_of
 from ledger import Blobs
 
 if TYPE_CHECKING:
@@ -112,6 +113,8 @@ class Sources:
         if stored.sha256 not in self.blobs:  # A bundle may leave tables out.
             self.absent[done.plan.id][f"{done.record.path} {done.step.name}.{name}"] = done.entry
             return None
+        if stored.file:
+            return table_of(done.output, name, self.blobs).frame()[list(columns)]
         return pd.read_parquet(self.blobs.check(stored.sha256), columns=list(columns))
 
 

@@ -1,0 +1,41 @@
+"""Gives a program the table of an earlier step."""
+
+import gzip
+import shutil
+from pathlib import Path, PurePosixPath
+
+from instruments import Data, Part, Table
+from instruments.data.export import write_csv, write_jsonl
+from instruments.data.sources import format_of
+
+
+def name_of(table: Table) -> str:
+    """Where the protocol gives it none."""
+    if isinstance(table, Data):
+        return table.path.name
+    part = _one_file(table)
+    return PurePosixPath(part.name).name if part and part.name else "table.csv"
+
+
+def hand_on(table: Table, target: Path) -> None:
+    """As the bytes that a program wrote, unless the lab made the table or the name asks for another format."""
+    part, kind, zipped = _one_file(table), format_of(target.name), target.suffix.lower() == ".gz"
+    if part and part.path and part.name:
+        is_alike = (kind, zipped) == (format_of(part.name), part.name.lower().endswith(".gz"))
+        if is_alike or kind == "opaque":
+            shutil.copyfile(part.path, target)
+            return
+    from instruments.data.frames import typed, write_parquet
+
+    if kind == "parquet":
+        write_parquet(typed(table.written()), target)
+        return
+    with (gzip.open if zipped else open)(target, "wt", encoding="utf-8", newline="") as file:
+        if kind == "jsonl":
+            write_jsonl(typed(table.written()), file)
+        else:
+            write_csv(table.written(), file, for_spreadsheet=False, separator="\t" if kind == "tsv" else ",")
+
+
+def _one_file(table: Table) -> Part | None:
+    return table.parts[0] if len(table.parts) == 1 and not table.parts[0].constants else None
