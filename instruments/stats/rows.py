@@ -29,7 +29,7 @@ class Rows:
     frame: pd.DataFrame  # Values as they were written, indexed by position in `whole`.
     ref: str
     whole: pd.DataFrame  # Before any filter.
-    totals: Sequence[int]  # The rows of `whole` that sum up others.
+    totals: Sequence[int] = ()  # The rows of `whole` that sum up others.
 
     @classmethod
     def of(cls, table: Table) -> Rows:

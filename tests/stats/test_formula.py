@@ -19,7 +19,7 @@ def frame(rng):
 
 
 def design(text, frame, **reference):
-    return Design.of(Formula.parse(text), Rows(frame, "$rows", len(frame)), reference)
+    return Design.of(Formula.parse(text), Rows(frame, "$rows", frame), reference)
 
 
 @pytest.mark.parametrize(
