@@ -68,7 +68,7 @@ def test_a_misspelt_column_of_an_undeclared_table_is_an_error_and_no_metric(benc
     [
         ({"a": range(10), "b": range(10)}, "too few clusters: 10"),
         ({"a": range(30), "b": [None, *range(29)]}, "missing values"),
-        ({"a": range(30), "B": range(30)}, "no column `b`"),
+        ({"a": range(30), "bb": range(30)}, "no column `b`"),
     ],
 )
 def test_a_data_input_that_would_waste_the_verdict_is_refused(bench, rows, message):

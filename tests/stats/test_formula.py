@@ -97,11 +97,11 @@ def test_the_reference_level_can_be_chosen(frame):
         ("a + twice", "'twice' is a combination"),
         ("log(k)", r"log\(k\) is not finite in 12 of 60 rows"),
         ("same", "'same' is constant"),
-        ("typo", "holds 'n/a'"),
+        ("typo", "holds '3x'"),
         ("C(a):C(b)", "3,600 of them for 'a:b'"),
     ],
 )
 def test_a_design_that_cannot_be_fitted_says_why(frame, right, reason):
-    frame = frame.assign(twice=2 * frame.a - 1, same="x", typo=["1", "2", "n/a"] * 20)
+    frame = frame.assign(twice=2 * frame.a - 1, same="x", typo=["1", "2", "3x"] * 20)
     with pytest.raises(Unusable, match=reason):
         design(f"y ~ {right}", frame)
