@@ -43,19 +43,20 @@ class Attribution(TextStep):
         return [texts[span] for span in shard_spans([[len(text.tokens)] for text in texts])]
 
     def run(self, shard: Sequence[Text], context: Context) -> Result:
-        from instruments.lenses.logit_parts import attribute
+        from instruments.lenses.logit_parts import attribute, check_sum
         from instruments.models.devices import in_batches
         from instruments.models.families import ArchitectureError
 
         lengths = [[len(text.tokens)] for text in shard]
         with self.network() as network:
+            try:
+                check_sum(network, shard[-1])
+            except ArchitectureError as error:
+                raise unsupported(self.model, read_shape(self.model).family, str(error)) from error
             batches = in_batches(
                 network, shard, lengths, self.batch_tokens, lambda texts, _: attribute(network, texts), context.progress
             )
-            try:
-                return super().finish(list(batches), context)
-            except ArchitectureError as error:
-                raise unsupported(self.model, read_shape(self.model).family, str(error)) from error
+            return super().finish(list(batches), context)
 
     def finish(self, parts: Sequence[Result], context: Context) -> Result:
         tables = self.sorted_tables(parts, context)

@@ -136,14 +136,15 @@ def _mismatch(config: dict[str, Any], origin: dict[str, Any], model: Model) -> s
     if "weights" in origin:
         return None  # `check_origin` compares them exactly.
     # The package's hash sees only the head's corners, to one decimal. It can refute, but two fine-tunes may share it.
-    if config.get("unembed_hash") and _unembed_hash(model) not in (None, config["unembed_hash"]):
+    head_hash = config.get("unembed_hash") or config.get("unemebd_hash")  # So it was spelt until May 2023.
+    if head_hash and _unembed_hash(model) not in (None, head_hash):
         return f"it was made for a checkpoint of {made_for} with another unembedding (by its `unembed_hash`)"
     if not _same_name(made_for, model):
         return f"it was made for {made_for} (a copy of that model must be in a folder of the same name)"
     revision = config.get("base_model_revision")
     if revision not in (None, "main", model.revision):
         is_commit = re.fullmatch("[0-9a-f]{40}", str(revision))
-        if (is_commit and model.revision) or not config.get("unembed_hash"):
+        if (is_commit and model.revision) or not head_hash:
             return f"it was made for revision {revision}"
     return None
 

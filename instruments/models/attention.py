@@ -17,10 +17,13 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import sdpa_mask
 
+from instruments.models.families import ArchitectureError
 from instruments.models.packing import Grid
 
 IMPLEMENTATION = "prereg_lab"
 SPARE = 8  # Channels added to a head. One is used; fused kernels want a multiple of eight.
+# Arguments that change nothing here: the mask holds the window and causality, and rotations are applied already.
+INERT = frozenset({"sliding_window", "is_causal", "position_ids", "use_cache", "output_attentions"})
 
 
 @dataclass(frozen=True)
@@ -145,8 +148,12 @@ def _overridden(
     attention_mask: AttentionOverride,
     scaling: float | None = None,
     softcap: float | None = None,
-    **_unused: Any,
+    dropout: float = 0,
+    **others: Any,
 ) -> tuple[Tensor, None]:
+    unknown = [name for name, given in others.items() if name not in INERT and given is not None]
+    if unknown or dropout:
+        raise ArchitectureError(f"its attention takes `{(*unknown, 'dropout')[0]}`, which the replay cannot apply")
     override, scale = attention_mask, query.shape[-1] ** -0.5 if scaling is None else scaling
     query, key, value = (part[0].transpose(0, 1) for part in (query, key, value))
     return override.mixer(Heads(query, key, value, override.visibility, scale, softcap, override.grid))[None], None

@@ -15,7 +15,7 @@ TESTED = (
     *("gemma2", "gemma3", "gemma3_text", "olmo2", "phi", "opt"),
 )
 # Known to fail the self-check, so there is no need to spend a verdict on them.
-UNSUPPORTED = ("bloom", "falcon", "gpt_neo", "gpt_oss", "mamba", "mpt", "rwkv", "xglm")
+UNSUPPORTED = ("bloom", "falcon", "flint", "gpt_neo", "gpt_oss", "mamba", "mimo_v2_flash", "mpt", "rwkv", "xglm")
 
 
 @dataclass(frozen=True)

@@ -37,13 +37,14 @@ class Trace:
 
 
 class Network:
-    def __init__(self, parts: ModelParts, config: Any) -> None:
+    def __init__(self, parts: ModelParts, config: Any, dtype: torch.dtype | None = None) -> None:
+        """`dtype` is that of the states, where it is not the weights'."""
         self.parts = parts
         self.config = config
         self.layers = parts.layers
         self.head = Head(parts.unembedding.weight, parts.unembedding.bias, parts.soft_cap)
         self.device = parts.unembedding.weight.device
-        self.dtype = parts.unembedding.weight.dtype
+        self.dtype = dtype or parts.unembedding.weight.dtype
         # What later steps on this model can use again. It is kept here so that it goes when the model goes.
         self.passes = LruCache(PASS_BYTES)
         self.calibrations = LruCache(CALIBRATION_BYTES)
@@ -88,7 +89,7 @@ class Network:
                 stand_ins = {layer.attention_writer: _returning(update), layer.attention: _returning((update, None))}
                 mixer = attention.intact
             args, kwargs = trace.calls[layer.block]
-            with _replaced(stand_ins):
+            with replaced(stand_ins):
                 state = layer.block(
                     state, *for_rows(args, mixer), **{name: for_rows(value, mixer) for name, value in kwargs.items()}
                 )
@@ -128,7 +129,7 @@ class Network:
             states.append(state)
             return state
 
-        with _replaced({layer.block: partial(note, layer.block) for layer in self.layers}):
+        with replaced({layer.block: partial(note, layer.block) for layer in self.layers}):
             self.parts.stack(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
         return states[0], calls
 
@@ -138,7 +139,7 @@ def _returning(value: object) -> Callable[..., Any]:
 
 
 @contextmanager
-def _replaced(forwards: Mapping[nn.Module, Callable[..., Any]]) -> Iterator[None]:
+def replaced(forwards: Mapping[nn.Module, Callable[..., Any]]) -> Iterator[None]:
     try:
         for module, forward in forwards.items():
             vars(module)["forward"] = forward

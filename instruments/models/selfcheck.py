@@ -8,12 +8,12 @@ from torch import Tensor
 
 from instruments.models import attention
 from instruments.models.families import ArchitectureError, find_parts
+from instruments.models.float32 import in_float32
 from instruments.models.kernels import speed_up
 from instruments.models.network import Network, Trace
 from instruments.models.tokens import Tokens
 
-# The error allowed, as a share of the size of what is compared.
-TOLERANCE = {torch.float32: 3e-3, torch.float16: 0.1, torch.bfloat16: 0.2}
+TOLERANCE = 3e-4  # As a share of the size of what is compared. Round-off in GPT-2 and Pythia-70M comes to 6e-6.
 
 
 def as_network(model: Any) -> Network:
@@ -27,17 +27,22 @@ def as_network(model: Any) -> Network:
 def checked(model: Any, probes: Sequence[Tokens]) -> Network:
     """`model` still has its own eager attention. `probes` are of uneven length."""
     ids = [torch.tensor([tokens], device=model.device) for tokens in probes]
-    expected = torch.cat([model(row, use_cache=False).logits[0].float() for row in ids])
-    if not expected.isfinite().all():
+    if not all(model(row, use_cache=False).logits.isfinite().all() for row in ids):
         raise ArchitectureError(f"its own logits are not finite in {model.dtype}")
-    network = as_network(model)
+    with in_float32(parts := find_parts(model)):
+        expected = torch.cat([model(row, use_cache=False).logits[0] for row in ids])
+        network = as_network(model)
+        _check_replay(Network(parts, model.config, torch.float32), probes, expected)
+    return network
+
+
+def _check_replay(network: Network, probes: Sequence[Tokens], expected: Tensor) -> None:
     trace = _traced(network, probes)
     replayed = next(network.head.distributions(network.normed(trace.states[-1])))[1]
-    if not close(network, _centred(replayed), _centred(expected[: len(replayed)])):
+    if not close(_centred(replayed), _centred(expected[: len(replayed)])):
         raise ArchitectureError("replaying its blocks does not reproduce its logits")
     for layer in range(len(network.layers)):
         _check_update(network, trace, layer)
-    return network
 
 
 def _traced(network: Network, probes: Sequence[Tokens]) -> Trace:
@@ -65,9 +70,7 @@ def _check_update(network: Network, trace: Trace, layer: int) -> None:
         return network.replay(trace, entering, trace.rows, {layer: given})
 
     found = block(state, update)
-    if not (
-        close(network, found, block(state + update, nothing)) or close(network, found, block(state, nothing) + update)
-    ):
+    if not (close(found, block(state + update, nothing)) or close(found, block(state, nothing) + update)):
         raise ArchitectureError(f"block {layer} does not simply add attention's output to the running state")
 
 
@@ -75,6 +78,6 @@ def _centred(logits: Tensor) -> Tensor:
     return logits - logits.mean(1, keepdim=True)
 
 
-def close(network: Network, found: Tensor, expected: Tensor) -> bool:
+def close(found: Tensor, expected: Tensor) -> bool:
     error, size = (torch.linalg.vector_norm(part.float(), dim=1) for part in (found - expected, expected))
-    return bool((error / size).mean() <= TOLERANCE[network.dtype])
+    return bool((error / size).mean() <= TOLERANCE)
