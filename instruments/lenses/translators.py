@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 CONFIG, PARAMETERS = "config.json", "params.pt"
 ORIGIN = "origin.json"  # Ours alone: the exact weights and texts that the lens was trained on.
 OPTION = "translators"
+HEAD_HASHES = ("unembed_hash", "unemebd_hash")
 LISTING_BYTES = 2**20  # A lens of a hundred layers takes a fiftieth of this.
 TENSOR_PARTS = r"collections OrderedDict$|torch\._utils _rebuild_|torch \w+Storage$"
 RETRAIN = "Use a lens made for this checkpoint, or make one with the `train_translators` instrument."
@@ -136,7 +137,8 @@ def _mismatch(config: dict[str, Any], origin: dict[str, Any], model: Model) -> s
     if "weights" in origin:
         return None  # `check_origin` compares them exactly.
     # The package's hash sees only the head's corners, to one decimal. It can refute, but two fine-tunes may share it.
-    head_hash = config.get("unembed_hash") or config.get("unemebd_hash")  # So it was spelt until May 2023.
+    # The key was misspelt until May 2023, and at first held a number from Python's salted `hash`, which tells nothing.
+    head_hash = next((config[key] for key in HEAD_HASHES if isinstance(config.get(key), str)), None)
     if head_hash and _unembed_hash(model) not in (None, head_hash):
         return f"it was made for a checkpoint of {made_for} with another unembedding (by its `unembed_hash`)"
     if not _same_name(made_for, model):

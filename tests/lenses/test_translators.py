@@ -111,6 +111,7 @@ def test_our_lens_follows_its_weights_under_any_name_and_no_others(trained, tiny
     [
         ({"d_model": 64}, "4 layers of width 64"),
         ({"unembed_hash": "0" * 64}, "another unembedding"),
+        ({"unembed_hash": None, "unemebd_hash": "0" * 64}, "another unembedding"),
         ({"base_model_name_or_path": "maker/gpt_neox-deduped"}, "made for maker/gpt_neox-deduped"),
         ({"base_model_name_or_path": "other/gpt_neox"}, "made for other/gpt_neox"),
         ({"base_model_revision": "b" * 40}, "made for revision bbb"),
@@ -123,6 +124,16 @@ def test_a_published_lens_for_another_checkpoint_is_refused(trained, published, 
     step.check(Path())
     edit(published, **changes)
     with pytest.raises(InputError, match=cause):
+        step.check(Path())
+
+
+def test_the_older_spelling_of_the_hash_vouches_for_a_branch_too(trained, published, inputs):
+    head_hash = json.loads((published / "config.json").read_text())["unembed_hash"]
+    edit(published, unembed_hash=None, unemebd_hash=head_hash, base_model_revision="step1000")
+    step = tuned(trained[0].model, published, inputs["documents"])
+    step.check(Path())
+    edit(published, unemebd_hash=-1234567)  # A salted hash neither vouches nor refutes.
+    with pytest.raises(InputError, match="made for revision step1000"):
         step.check(Path())
 
 
