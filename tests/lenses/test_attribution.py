@@ -47,3 +47,13 @@ def test_each_part_is_its_own_update_through_the_frozen_norm(tiny, inputs):
 def test_a_post_norm_model_is_refused(tiny, inputs):
     with pytest.raises(InputError, match="no sum of updates"):
         run(Attribution(model=tiny("opt_post_norm"), documents=inputs["documents"]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_an_update_that_is_scaled_on_its_way_is_refused_in_any_dtype(tiny, inputs, dtype):
+    step = Attribution(model=tiny(), documents=inputs["documents"], dtype=dtype)
+    assert run(step).metrics["error"].value < 0.1
+    with step.network() as network:
+        block = network.layers[-1].block
+    with block.register_forward_hook(lambda *call: call[-1] * 0.95), pytest.raises(InputError, match="not the sum"):
+        run(step)

@@ -1,22 +1,32 @@
 import json
+import re
 import shutil
 import weakref
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from transformers import CONFIG_MAPPING
 from transformers.activations import NewGELUActivation
 
 from instruments import InputError
-from instruments.models import config, kernels, loading, tokens
+from instruments.models import attention, config, kernels, loading, tokens
 from instruments.models.cache import LruCache
+from instruments.models.families import find_parts
+from instruments.models.selfcheck import checked
 from instruments.models.tokens import encode, encode_prompts, load_tokenizer, tokenizer_for_checks
 from tests.lenses.helpers import handle
-from tests.models.tiny import save_tiny_model
+from tests.models.tiny import FAMILIES, save_tiny_model
+
+EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 16}
+WITH_SINKS = {
+    "flint": {**EXPERTS, "head_dim": 8, "num_experts": 4, "shared_expert_intermediate_size": 16},
+    "mimo_v2_flash": {**EXPERTS, "head_dim": 8, "v_head_dim": 8, "n_routed_experts": 4},
+}
 
 
-def load(folder):
-    return loading.load(handle(folder), torch.float32, torch.device("cpu"))
+def load(folder, dtype=torch.float32):
+    return loading.load(handle(folder), dtype, torch.device("cpu"))
 
 
 @pytest.fixture
@@ -34,7 +44,7 @@ def test_an_untested_family_that_passes_the_self_check_loads(tmp_path, family):
     [
         ("granite", {"residual_multiplier": 0.5}, "does not simply add"),
         ("glm4", {}, "does not simply add"),
-        ("gpt_oss", {"num_local_experts": 4, "head_dim": 8}, "does not reproduce"),
+        ("gpt_oss", {"num_local_experts": 4, "head_dim": 8}, "takes `s_aux`"),
         ("lfm2", {"layer_types": ["conv", "full_attention"] * 2}, "has no attention"),
         ("llama", {"is_causal": False}, "sees the future"),
         *((family, {}, "") for family in ("bloom", "falcon", "mamba", "mpt", "rwkv", "xglm")),
@@ -44,6 +54,60 @@ def test_a_model_that_fails_the_self_check_is_refused_by_name(tmp_path, monkeypa
     monkeypatch.setattr(config, "UNSUPPORTED", ())
     with pytest.raises(InputError, match=rf"\({family}\) is not supported: .*{cause}"):
         load(save_tiny_model(tmp_path, family, **settings))
+
+
+@pytest.mark.parametrize("family", WITH_SINKS)
+def test_attention_sinks_are_refused_and_not_dropped(tmp_path, monkeypatch, family):
+    if family not in CONFIG_MAPPING:
+        pytest.skip("This release of transformers lacks the family.")
+    folder = save_tiny_model(tmp_path, family, **WITH_SINKS[family])
+    weights = load_file(folder / "model.safetensors")
+    faint = {
+        name: torch.full_like(part, -3) for name, part in weights.items() if re.search("sink|softmax_offset", name)
+    }
+    assert faint
+    save_file({name: part.clone() for name, part in (weights | faint).items()}, folder / "faint")
+    (folder / "faint").replace(folder / "model.safetensors")
+    with pytest.raises(InputError, match="not supported"):
+        config.read_shape(handle(folder))
+    monkeypatch.setattr(config, "UNSUPPORTED", ())
+    with pytest.raises(InputError, match="takes `s_aux`"):
+        load(folder, torch.bfloat16)
+    # The self-check stands behind that, for a family that keeps its sinks to itself.
+    monkeypatch.setattr(attention, "INERT", attention.INERT | {"s_aux"})
+    with pytest.raises(InputError, match="does not reproduce"):
+        load(folder, torch.bfloat16)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"logits_scaling": 1 / 0.85}, "does not reproduce"),
+        ({"logits_scaling": 0.999}, "does not reproduce"),
+        ({"residual_multiplier": 0.99}, "does not simply add"),
+    ],
+)
+def test_the_self_check_is_as_tight_in_every_dtype(tmp_path, settings, cause, dtype):
+    with pytest.raises(InputError, match=cause):
+        load(save_tiny_model(tmp_path, "granite", **settings), dtype)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_self_check_widens_one_block_at_a_time_and_leaves_no_trace(tmp_path, family):
+    model = loading._read(handle(save_tiny_model(tmp_path, family)), torch.bfloat16)
+    before, widened = {name: part.clone() for name, part in model.named_parameters()}, []
+
+    def count(*_):
+        widened.append(sum(part.numel() for part in model.parameters() if part.dtype == torch.float32))
+
+    blocks = [layer.block for layer in find_parts(model).layers]
+    for layer in find_parts(model).layers:
+        layer.attention.register_forward_pre_hook(count)
+    network = checked(model, [(1, 2, 3, 4), (5, 6)])
+    assert max(widened) == sum(part.numel() for part in blocks[0].parameters())
+    torch.testing.assert_close(dict(model.named_parameters()), before, rtol=0, atol=0)
+    assert {state.dtype for state in network.trace([(1, 2, 3)]).states} == {torch.bfloat16}
 
 
 def test_missing_weights_are_not_made_up(folder):
