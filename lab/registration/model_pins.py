@@ -20,21 +20,21 @@ def hash_files(located: Located) -> dict[str, str]:
 
 def pin_model(located: Located) -> ModelPin:
     with ThreadPoolExecutor(4) as pool:
-        tensors = pool.map(_tensor_hashes, (located.path / n for n in weight_files(located.path, located.name)))
+        tensors = pool.map(tensor_hashes, (located.path / n for n in weight_files(located.path, located.name)))
         files = hash_files(located)
-        weights = digest(sorted({tensor for found in tensors for tensor in found}))
+        weights = digest(sorted({tensor for found in tensors for tensor in found.values()}))
     return ModelPin(name=located.name, revision=located.revision, files=files, weights=weights)
 
 
-def _tensor_hashes(path: Path) -> list[str]:
+def tensor_hashes(path: Path) -> dict[str, str]:
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
             start = 8 + int.from_bytes(mapped[:8], "little")
             header = json.loads(mapped[8 : min(start, 100 << 20)])
-            spans = [entry["data_offsets"] for name, entry in header.items() if name != "__metadata__"]
-            if start + max(stop for _, stop in spans) > len(mapped):
+            spans = {name: entry["data_offsets"] for name, entry in header.items() if name != "__metadata__"}
+            if start + max(stop for _, stop in spans.values()) > len(mapped):
                 raise ValueError("cut short")
             with memoryview(mapped) as view:
-                return [hashlib.sha256(view[start + begin : start + stop]).hexdigest() for begin, stop in spans]
+                return {name: hashlib.sha256(view[start + a : start + b]).hexdigest() for name, (a, b) in spans.items()}
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is not a whole safetensors file.", "Download or save the model again.") from None

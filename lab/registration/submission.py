@@ -11,6 +11,7 @@ from instruments.errors import suggest
 from lab.advisor import RULES_VERSION, stages
 from lab.advisor.records import OPEN
 from lab.advisor.state import State
+from lab.registration import same_models
 from lab.registration.binding import Yield
 from lab.registration.compiler import Compiler, blaming, examine
 from lab.registration.overlap_cache import OverlapCache
@@ -97,6 +98,8 @@ def submitted(file: Path, paths: LabPaths, journal: Journal) -> Iterator[Submiss
             source, draft, {name: pins[name] for name in draft.inputs}, handles, policy.examine if policy else examine
         )
         plan = compiler.plan()
+        compiler.advice += same_models.among_inputs(source, draft, plan, handles)
+        compiler.advice += journal.read(lambda state: same_models.with_earlier(source, plan, state))
         yield Submission(
             plan,
             [*pinner.advice, *compiler.advice],
