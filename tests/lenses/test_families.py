@@ -9,7 +9,7 @@ import torch
 from instruments import Files
 from instruments.lenses.lens import Lens
 from instruments.lenses.patch import Patch
-from instruments.models import rows
+from instruments.models import packing
 from tests.lenses.helpers import CALIBRATION, DOCUMENTS, DONOR, data, run
 from tests.lenses.literal import Literal, assert_matches
 from tests.models.tiny import FAMILIES
@@ -24,7 +24,7 @@ def model(request, tiny, real):
 
 @pytest.fixture(autouse=True)
 def several_bands(monkeypatch):
-    monkeypatch.setattr(rows, "BAND_SLOTS", 6)
+    monkeypatch.setattr(packing, "BAND_SLOTS", 6)
 
 
 def random_translators(folder, model, literal):
