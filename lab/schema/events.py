@@ -49,6 +49,8 @@ class StoredMetric(Value):
     high: float | None = None
     reason: str | None = None
     wider: tuple[tuple[float, float], ...] = ()
+    at_level: tuple[float, float] | None = None
+    caveat: str | None = None
 
 
 class StoredTable(Value):
