@@ -71,6 +71,14 @@ class Instrument(BaseModel):
         """Doubts worth telling the author, which do not stop a registration."""
         return []
 
+    def describe(self, metric: str) -> str | None:
+        """The metric in words, such as "the mean of `loss`", for the sentence that a claim confirms."""
+        return None
+
+    def compares_same_items(self) -> bool:
+        """Whether its conditions are measured on the same items, so that nothing about an item can confound them."""
+        return False
+
     def shards(self) -> Sequence[Any]:
         """Picklable pieces of work, each worth some seconds. They depend on the options and inputs alone."""
         return [None]

@@ -89,6 +89,8 @@ class Table(Handle):
     parts: tuple[Part, ...] = ()
     keys: tuple[str, ...] = ()
     columns: tuple[str, ...] | None = None
+    variables: tuple[str, ...] = ()  # The columns that tell which cell a row comes from.
+    by_program: bool = False
     expected: ClassVar[str] = "a table, such as $step.table or a data input"
 
     @property

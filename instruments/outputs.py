@@ -17,7 +17,7 @@ class MetricSpec:
     interval: bool = False
     least: float = -math.inf
     most: float = math.inf
-    same_as: str | None = None  # Another metric that this one only rescales: gates on the two are kin.
+    same_as: str | None = None  # Another name for what it measures, perhaps on another scale: gates on both are kin.
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ class Challenge(BaseModel):
     over: tuple[Literal["step", "control", "variant", "data"], ...] = ("step",)
     needs_answer: bool = True  # It must also hold an instrument that lists this challenge under `answers`.
     if_effect: bool | None = None  # Raised only where the cell estimates an effect, or only where it does not.
+    if_items_differ: bool = False  # Not raised by a step that `compares_same_items`.
 
 
 class Traits(BaseModel):

@@ -53,6 +53,10 @@ class Onset(Estimator):
             {"layers": TableSpec(("layer",), ("layer", *MEASURES, "floor", "excess", "low", "high"))},
         )
 
+    def describe(self, metric: str) -> str | None:
+        onset = f"the layer from which `{self.readings.ref[1:]}` beats every floor"
+        return {"layer": onset, "fraction": f"{onset}, as a share of all layers,"}.get(metric)
+
     def sources(self) -> Sequence[Table]:
         return [self.readings]
 

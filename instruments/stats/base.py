@@ -36,7 +36,10 @@ SAMPLE = {"rows": COUNT, "excluded": COUNT, "clusters": COUNT}
 ESTIMATES = TableSpec(keys=("term",), columns=("term", "estimate", "low", "high", "scale"))
 
 CONFOUNDS = Challenge(
-    name="confounds", fix="Run `confounds` over the table behind the contrast of {cell}.", over=("data",)
+    name="confounds",
+    fix="Run `confounds` over the table behind the contrast of {cell}.",
+    over=("data",),
+    if_items_differ=True,
 )
 MIN_EFFECTIVE_CLUSTERS = 3  # Clusters of unequal weight count as fewer.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from instruments import Column, InputError, Table
+from instruments import Column, Data, InputError, Table
 from instruments.stats.base import Estimator
 from instruments.stats.options import Levels, Names, cluster_columns, free_keys, join_columns, require_columns
 
@@ -61,6 +61,17 @@ class TwoConditions(Estimator):
     def cluster_names(self) -> Names:
         pair = self.pair_names()
         return cluster_columns(self.cluster, free_keys(self.x.table.keys or pair, self.where, besides=[self.between]))
+
+    def pairs_same_items(self) -> bool:
+        table = self.x.table
+        if self.y or table.by_program:
+            return True
+        if not isinstance(table, Data):
+            return False
+        pairs = self.pairs()
+        rest = pairs.first.frame.columns.difference([pairs.first.own_name(n) for n in (self.x.name, str(self.between))])
+        first, second = (side.frame[rest].reset_index(drop=True) for side in (pairs.first, pairs.second))
+        return first.equals(second)
 
     def sides(self) -> Sides:
         from instruments.stats.pairs import Sides

@@ -28,13 +28,18 @@ class Contrast(TwoConditions):
     """The mean difference between two conditions, paired or not, with a t interval by cluster."""
 
     behaviour_version = 2
-    traits = Traits(effect=True, raises=(CONFOUNDS,))
+    traits = Traits(estimates="effect", effect=True, raises=(CONFOUNDS,))
 
     paired: bool = True
     """False compares two independent samples, by Welch's interval."""
 
     def outputs(self) -> Outputs:
-        metrics = {"difference": MetricSpec(interval=True), "first": MetricSpec(), "second": MetricSpec(), **SAMPLE}
+        metrics = {
+            "difference": MetricSpec(interval=True, same_as="estimate"),
+            "first": MetricSpec(),
+            "second": MetricSpec(),
+            **SAMPLE,
+        }
         if not self.paired:
             return Outputs(metrics, {"estimates": ESTIMATES})
         keys = self._pair_keys()
@@ -52,6 +57,16 @@ class Contrast(TwoConditions):
         if self.pair:
             raise InputError("`pair` has no meaning with `paired: false`.", "Remove one of them.", option="pair")
         return cluster_columns(self.cluster, free_keys(self.x.table.keys, self.where, besides=[self.between]))
+
+    def describe(self, metric: str) -> str | None:
+        if self.levels:
+            sides = f"`{self.x.name}` where {self.between} is {self.levels[0]} and where it is {self.levels[1]}"
+        else:
+            sides = f"`{self.x.ref[1:]}` and `{self.second.ref[1:]}`"
+        return f"the mean {'paired ' * self.paired}difference between {sides}" if metric == "difference" else None
+
+    def compares_same_items(self) -> bool:
+        return self.between in self.x.table.variables or (self.paired and self.pairs_same_items())
 
     def advice(self) -> list[str]:
         if self.paired or not (shared := self._pair_keys()):

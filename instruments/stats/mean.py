@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from instruments import Column, Context, MetricSpec, Outputs, Result, Table
+from instruments import Column, Context, MetricSpec, Outputs, Result, Table, Traits
 from instruments.stats.base import ESTIMATES, SAMPLE, Estimator, counts, estimates_table
 from instruments.stats.options import Names, cluster_columns, free_keys, require_columns
 
@@ -29,9 +29,13 @@ class Mean(Estimator):
     """The column that names an independent unit. By default `document`, or the table's one key, or else each row."""
 
     estimate_spec: ClassVar[MetricSpec] = MetricSpec(interval=True)
+    quantity: ClassVar[str] = "the mean of `{}`"
 
     def outputs(self) -> Outputs:
         return Outputs({"estimate": self.estimate_spec, **SAMPLE}, {"estimates": ESTIMATES})
+
+    def describe(self, metric: str) -> str | None:
+        return self.quantity.format(self.x.name) if metric == "estimate" else None
 
     def sources(self) -> list[Table]:
         return [self.x.table]
@@ -67,8 +71,10 @@ class Proportion(Mean):
     """The share of rows in which a column is true or 1, with an exact interval by cluster."""
 
     behaviour_version = 2
+    traits = Traits(estimates="mean")
 
     estimate_spec: ClassVar[MetricSpec] = MetricSpec(interval=True, least=0, most=1)
+    quantity: ClassVar[str] = "the share of rows in which `{}` is true"
 
     def values(self, rows: Rows) -> Floats:
         return rows.binary(self.x.name)  # None right out of 200 is a finding, and has an exact interval.

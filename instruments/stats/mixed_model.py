@@ -28,7 +28,7 @@ class MixedModel(Regression):
     and a parametric null calibration."""
 
     behaviour_version = 2
-    traits = Traits(effect=True, raises=(CONFOUNDS,))
+    traits = Traits(estimates="effect", effect=True, raises=(CONFOUNDS,))
 
     group: Annotated[Names, Field(min_length=1)]
     """The column whose values each get a random intercept, and are resampled whole. With 5 to 19 groups the interval

@@ -40,6 +40,9 @@ class RankCorrelation(Bootstrapped):
         rho = MetricSpec(interval=self.resamples > 0, least=-1, most=1)
         return Outputs({"rho": rho, **SAMPLE}, {"estimates": ESTIMATES})
 
+    def describe(self, metric: str) -> str | None:
+        return f"the rank correlation of `{self.x.ref[1:]}` with `{self.y.ref[1:]}`" if metric == "rho" else None
+
     def sources(self) -> list[Table]:
         return [self.x.table, self.y.table]
 

@@ -42,6 +42,13 @@ class Regression(Bootstrapped):
     reference: dict[str, Scalar] = Field(default_factory=dict)
     """For a categorical column, the level that the others are compared with. By default the first in sorted order."""
 
+    def describe(self, metric: str) -> str | None:
+        what = {"estimate": "coefficient", "odds_ratio": "odds ratio"}.get(metric)
+        return what and f"the {what}{f' of `{self.term}`' * bool(self.term)} in `{self.formula}`"
+
+    def compares_same_items(self) -> bool:
+        return all(one.column in self.table.variables for one in Formula.parse(self.formula).predictors)
+
     def sources(self) -> list[Table]:
         return [self.table]
 

@@ -1,17 +1,22 @@
-"""What a claim must answer before it ships: the challenges that its instruments raise, and prior work."""
+"""What a claim must answer before it ships: doubts about what it confirms, those of its instruments, and prior work."""
 
 from collections.abc import Iterator, Sequence
 
 from instruments import Challenge, Traits
-from lab.advisor.citations import cited
+from lab.advisor import replicas, tries
+from lab.advisor.citations import cited, of_statement
 from lab.advisor.records import CellRecord, StepProfile
+from lab.advisor.sightings import reuse, way_to_prospective
 from lab.advisor.state import State
-from lab.schema.claim import Claim
+from lab.schema.claim import Claim, Statement
 
 _CITE = "List its phase under `evidence` and submit the claim again."
+_NARROW = "Narrow or retract the claim, unless a reviewer finds that it stands."
+_REPLICATE = "Replicate it on more rows, with `as: replication`."
+PER_ROW = "Have the program write a table of per-row results, and gate on a statistic of it, such as `proportion`."
 
 
-def raised(state: State, claim: Claim, cells: Sequence[Sequence[CellRecord]]) -> dict[str, str]:
+def raised(state: State, claim: Claim, cells: Sequence[Sequence[CellRecord]], rules: int) -> dict[str, str]:
     """The open challenges, each with what would answer it. `cells` are those that each statement cites."""
     offered = [cell for citation in claim.evidence for cell in cited(state, citation)]
     evidence = [
@@ -21,6 +26,9 @@ def raised(state: State, claim: Claim, cells: Sequence[Sequence[CellRecord]]) ->
     ]
     found: dict[str, str] = {}
     for statement, some in zip(claim.statements, cells, strict=True):
+        for cell in confirmed_by(state, statement, some) if rules >= 3 else ():
+            for name, fix in _of_confirming(state, cell):
+                found.setdefault(name, fix)
         for cell in some if statement.status != "failed" else ():
             for name, fix in _of_cell(state, cell, evidence) if cell.steps else ():
                 found.setdefault(name, fix)
@@ -32,12 +40,57 @@ def raised(state: State, claim: Claim, cells: Sequence[Sequence[CellRecord]]) ->
     return found
 
 
+def confirmed_by(state: State, statement: Statement, cited: Sequence[CellRecord]) -> list[CellRecord]:
+    """Beside a cell on unseen rows, one that reuses rows is only mentioned, unless it gives a figure."""
+    if statement.status != "confirmed":
+        return []
+    fresh = {cell.path for cell in cited if not reuse(state, cell)}
+    figured = {cell.path for cell in of_statement(state, statement.replace(cites=()))}
+    return [cell for cell in cited if not fresh or cell.path in fresh | figured]
+
+
+def _of_confirming(state: State, cell: CellRecord) -> Iterator[tuple[str, str]]:
+    progress, given = state.progress(cell.protocol), tries.allowance(state, cell.protocol, cell.phase)
+    assert given
+    if (seen := reuse(state, cell)) and not progress.waived("reuse"):
+        text = (
+            f"{cell.path} is look {seen.look} at its data, {seen.share:.0%} of which entry {seen.entry} or later saw. "
+        )
+        yield "reuse", text + str(way_to_prospective(state, cell))
+    if missed := tries.shortfalls(state, cell, excusing_no_rate=progress.waived("multiplicity")):
+        shared = f", shared among {given.shared_by} cells" * (given.shared_by > 1)
+        text = f"{cell.path} is try {given.number}, with the level {tries.percent(given.level)}{shared}, and "
+        no_rate = not given.is_first and any(one.has_no_rate for one in tries.at_level(state, cell))
+        yield "multiplicity", f"{text}{'; '.join(missed)}. {PER_ROW if no_rate else _REPLICATE}"
+    if counts := tries.excess(state, cell):
+        text = "The statistics of {} took {:,} units as independent, and it was given {:,} distinct rows. "
+        yield (
+            "units",
+            text.format(cell.path, *counts) + "Remove repeated rows, or name the sampled unit under `cluster`.",
+        )
+    against = (other for other in replicas.replicas(state, cell) if replicas.stands_against(state, other, cell))
+    if replica := next(against, None):
+        yield "replication", failed_replica(state, replica, cell)
+    for follower in state.listed(f"followers {cell.protocol}"):
+        if cell.protocol in state.plan(follower).related("correction") and state.progress(follower).decided("admit"):
+            yield "correction", corrected(cell.protocol, follower)
+
+
+def failed_replica(state: State, replica: CellRecord, cell: CellRecord) -> str:
+    why = "it is no smaller" if replicas.is_inconclusive(state, replica) else "it leaves no room for a pass"
+    return f"{replica.path} ({state.stage(replica)}) has the method and bars of {cell.path}, and {why}. {_NARROW}"
+
+
+def corrected(protocol: str, correction: str) -> str:
+    return f"A reviewer agreed that {protocol} had a bug, which {correction} corrects. {_NARROW}"
+
+
 def _of_cell(state: State, cell: CellRecord, evidence: Sequence[CellRecord]) -> Iterator[tuple[str, str]]:
     has_effect = any(_traits(state, step).effect for step in cell.profile.steps)
     for step in sorted(cell.profile.steps, key=lambda step: not step.models):  # The measurement before its analysis.
         name = " ".join(filter(None, ("the", step.variant, step.use, "of", cell.path)))
         for challenge in () if step.control else _traits(state, step).raises:
-            applies = challenge.if_effect in (None, has_effect)
+            applies = challenge.if_effect in (None, has_effect) and not (challenge.if_items_differ and step.same_items)
             if applies and not any(_answers(state, other.profile.steps, challenge, cell, step) for other in evidence):
                 yield challenge.name, f"{challenge.fix.replace('{step}', name).replace('{cell}', cell.path)} {_CITE}"
 

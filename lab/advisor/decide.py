@@ -8,6 +8,7 @@ from lab.advisor.rules import (
     claim,
     disclose,
     frozen,
+    held_out,
     no_retry,
     register_first,
     resume,
@@ -25,8 +26,10 @@ def decide(state: State, proposal: events.Event, seq: int, rules: int) -> events
             frozen.new_id(state, proposal)
             register_first.known_references(state, proposal.plan)
             cancel.live_needs(state, proposal.plan)
-            with_it = admit(state, proposal, seq)
-            no_retry.no_twin(with_it, proposal.protocol)
+            with_it = admit(state, proposal, seq, rules)
+            if rules >= 3:
+                held_out.apart_from_training(with_it, proposal.protocol)
+            no_retry.no_twin(with_it, proposal.protocol, rules)
             surprise.authorised_follow_up(state, proposal.plan)
             disclose.disclosed(with_it, proposal.protocol, rules)
         case events.RunStarted():
@@ -46,10 +49,12 @@ def decide(state: State, proposal: events.Event, seq: int, rules: int) -> events
             no_retry.withdrawable(state, proposal.protocol)
         case events.Enrolled():
             review.enrolment(state, proposal)
+        case events.QuestionOpened():
+            review.new_question(state, proposal)
         case events.Reviewed():
-            review.decision(state, proposal)
+            review.decision(state, proposal, rules)
         case events.Claimed():
-            claim.supported(state, proposal)
+            claim.supported(state, proposal, rules)
         case events.Retracted():
             claim.retractable(state, proposal.claim)
     return proposal

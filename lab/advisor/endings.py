@@ -13,6 +13,7 @@ def close(changes: Changes, cell: CellRecord, stage: Stage, seq: int, note: str 
     failure = cell.binding and cell.tried and stage != "passed" and not (blameless or contest)
     changes.put_cell(cell.replace(ended=seq, note=note, failure=failure))
     changes.set_stage(cell, stage)
+    changes.ended.append(cell.path)
     if failure:
         changes.add(kinship.FAILURES, cell.path)
         for key in kinship.keys_of(cell.profile):

@@ -1,18 +1,29 @@
 """What an accepted event changes. Nothing here refuses, so that a stored history always gives a state."""
 
-from lab.advisor import challenges, citations, kinship, lineage, pins, relations, stages
+import json
+
+from lab.advisor import (
+    claims,
+    kinship,
+    lineage,
+    pins,
+    relations,
+    replicas,
+    sightings,
+    stages,
+    tries,
+)
 from lab.advisor.endings import close, close_all, excuse, settle
 from lab.advisor.labels import is_witnessed, witnessed_to
 from lab.advisor.records import (
     Attempt,
     CellRecord,
-    ClaimRecord,
     Halt,
+    Question,
     Registration,
     Review,
     Reviewers,
     Sighting,
-    Sightings,
 )
 from lab.advisor.state import Changes, State
 from lab.schema import events
@@ -20,10 +31,17 @@ from lab.schema import events
 
 def evolve(state: State, event: events.Event, seq: int, rules: int) -> Changes:
     """The state after entry `seq`, as edits on top of `state`, which stays as it is."""
-    changes = admit(state, event, seq) if isinstance(event, events.Registered) else Changes(state)
+    changes = admit(state, event, seq, rules) if isinstance(event, events.Registered) else Changes(state)
     match event:
         case events.Registered():
             _registered(changes, event, rules)
+        case events.RehearsalStarted():
+            sightings.add_rows(changes, event, rules)
+            sightings.add_sighting(changes, sightings.of_rehearsal(event, seq), event.rows)
+        case events.QuestionOpened():
+            reviewer = changes.reviewers().get(event.signer or "")
+            changes.records[f"question:{event.name}"] = Question(entry=seq, reviewer=reviewer, reason=event.reason)
+            changes.add("questions", event.name)
         case events.RunStarted():
             attempt = Attempt(entry=seq, environment=event.environment, sources=event.sources)
             attempts = (*changes.progress(event.protocol).attempts, attempt)
@@ -41,13 +59,15 @@ def evolve(state: State, event: events.Event, seq: int, rules: int) -> Changes:
         case events.Reviewed():
             _reviewed(changes, event, seq)
         case events.Claimed():
-            _claimed(changes, event, seq)
+            claims.put(changes, event, seq, rules)
         case events.Retracted():
-            _end_claim(changes, event.claim, "retracted", event.reason)
+            claims.end(changes, event.claim, "retracted", event.reason)
         case events.Witnessed():
             changes.add("witnessed", str(max(event.seq, witnessed_to(state))))
         case events.Refusal():
             changes.add("refusals", str(seq))
+    for path in changes.ended:
+        _ended(changes, changes.cell(path), rules)
     subject = events.subject_of(event)
     if subject is not None:
         changes.add(f"entries {subject}", str(seq))
@@ -58,30 +78,20 @@ def evolve(state: State, event: events.Event, seq: int, rules: int) -> Changes:
 
 def _needs_attention(state: State, subject: str) -> bool:
     if claim := state.claim(subject):
-        return claim.state == "blocked"
+        return claim.waits
     waiting = bool(state.progress(subject).awaiting)
     return waiting or stages.protocol_stage(state, subject) in ("halted", "running", "interrupted")
 
 
-def admit(state: State, event: events.Registered, seq: int) -> Changes:
+def admit(state: State, event: events.Registered, seq: int, rules: int) -> Changes:
     """The state with a protocol in it, for the rules to look at before they accept it."""
     changes, plan = Changes(state), event.plan
-    overlaps = {rows: tuple(_spelt_out(state, event, one) for one in groups) for rows, groups in event.overlaps.items()}
-    changes.records[f"plan:{plan.id}"] = Registration(plan=plan, hash=event.hash, entry=seq, overlaps=overlaps)
-    changes.put_new(plan.id, lineage.cells_of(state, plan))
-    for rows, groups in overlaps.items():
-        if not state.listed(f"overlaps {rows}"):
-            changes.add("row sets", rows)
-            for other in dict.fromkeys(other for group in groups for other in group.sets):
-                changes.mark(f"overlaps {rows}", other)
-                changes.mark(f"overlaps {other}", rows)
+    overlaps = sightings.add_rows(changes, event, rules)
+    changes.records[f"plan:{plan.id}"] = Registration(
+        plan=plan, hash=event.hash, entry=seq, rules=rules, overlaps=overlaps, advice=event.advice
+    )
+    changes.put_new(plan.id, lineage.cells_of(state, plan, rules))
     return changes
-
-
-def _spelt_out(state: State, event: events.Registered, group: events.Overlap) -> events.Overlap:
-    known = (*state.listed("row sets"), *sorted(event.overlaps)) if group.numbered else ()
-    others = (rows for start, stop in group.numbered for rows in known[start:stop])
-    return events.Overlap(sets=(*group.sets, *others), rows=group.rows)
 
 
 def _registered(changes: Changes, event: events.Registered, rules: int) -> None:
@@ -93,13 +103,16 @@ def _registered(changes: Changes, event: events.Registered, rules: int) -> None:
         contests=tuple(dict.fromkeys(standing.contests)),
         softer_bars=tuple(dict.fromkeys(standing.softer_bars)),
         leans_on_self_review=standing.leans_on_self_review,
+        cleared=tuple(standing.cleared),
     )
+    tries.register(changes, plan)
     changes.add("protocols", plan.id)
     lists: dict[str, list[str]] = {}
     for cell in changes.cells(plan.id):
         if cell.binding:
             kin_lists = (f"{kinship.KIN} {key}" for key in kinship.keys_of(cell.profile))
-            for name in (*kin_lists, *kinship.twin_keys_of(cell.profile, cell.profile.rows)):
+            twin_lists = kinship.twin_keys_of(cell.profile, cell.profile.lists_of(cell.profile.rows))
+            for name in (*kin_lists, *twin_lists, f"replicas {replicas.key_of(cell)}"):
                 lists.setdefault(name, []).append(cell.path)
     for name, paths in lists.items():
         changes.add(name, *paths)
@@ -147,11 +160,19 @@ def _start(changes: Changes, cell: CellRecord, seq: int) -> None:
             models=profile.touched_models,
             seeds=profile.touched_seeds,
         )
-        for sha256 in profile.touches:
-            earlier = changes.sightings(sha256).items
-            if not earlier or earlier[-1].replace(entry=seq) != sighting:
-                changes.records[f"seen:{sha256}"] = Sightings.model_construct(items=(*earlier, sighting))
+        sightings.add_sighting(changes, sighting, profile.touches)
+        tries.start(changes, cell)
     changes.set_stage(cell, "running")
+
+
+def _ended(changes: Changes, cell: CellRecord, rules: int) -> None:
+    tries.end(changes, cell)
+    for step, output in cell.steps.items():
+        for table, columns in output.columns().items():
+            changes.mark("result columns", shape := json.dumps(sorted(columns)))
+            changes.mark(f"results {shape}", f"{cell.protocol}/{cell.phase}/{step}.{table}")
+    if rules >= 3 and cell.binding and cell.tried and not cell.held:
+        claims.contest_by_replica(changes, cell)
 
 
 def _end_run(changes: Changes, event: events.RunEnded, seq: int) -> None:
@@ -167,7 +188,8 @@ def _end_run(changes: Changes, event: events.RunEnded, seq: int) -> None:
             return
         changes.set_stage(cell, "interrupted")
         if step := next((step for step in planned.steps if step.name not in cell.steps), None):
-            changes.put_cell(cell := cell.replace(interruptions=(*cell.interruptions, step.name)))
+            interruptions = (*cell.interruptions, step.name)
+            changes.put_cell(cell := cell.replace(interruptions=interruptions, machine_fault=event.machine_fault))
             count = cell.interruptions.count(step.name)
             if step.max_resumes is not None and count > step.max_resumes:
                 note = f"interrupted {count} times, and `{step.use}` resumes at most {step.max_resumes}"
@@ -178,19 +200,25 @@ def _end_run(changes: Changes, event: events.RunEnded, seq: int) -> None:
 
 def _reviewed(changes: Changes, event: events.Reviewed, seq: int) -> None:
     reviewer = changes.reviewers().get(event.signer or "")
-    review = Review(entry=seq, decision=event.decision, reviewer=reviewer, reason=event.reason)
+    review = Review(
+        entry=seq, decision=event.decision, reviewer=reviewer, reason=event.reason, challenges=event.challenges
+    )
     if claim := changes.claim(event.subject):
         still_open = {name: text for name, text in claim.challenges.items() if name not in event.challenges}
         waived = (*claim.waived, *event.challenges)
         changes.put_claim(claim.replace(reviews=(*claim.reviews, review), challenges=still_open, waived=waived))
         if event.decision == "reject":
-            _end_claim(changes, event.subject, "rejected", event.reason)
+            claims.end(changes, event.subject, "rejected", event.reason)
         return
     protocol, progress = event.subject, changes.progress(event.subject)
     changes.update(protocol, reviews=(*progress.reviews, review))
     match event.decision:
         case "admit":
             changes.update(protocol, awaiting=())
+            for corrected in changes.plan(protocol).related("correction"):
+                claims.contest_by_correction(changes, corrected, protocol)
+        case "clear_rows":
+            changes.update(protocol, cleared=tuple(relations.mended(changes, protocol)))
         case "release":
             changes.update(protocol, halted=False)
         case "follow_up":
@@ -198,49 +226,3 @@ def _reviewed(changes: Changes, event: events.Reviewed, seq: int) -> None:
         case "reject":
             changes.update(protocol, awaiting=(), halted=False)
             close_all(changes, protocol, seq, f"rejected by {reviewer or 'self-review'}: {event.reason}")
-
-
-def _claimed(changes: Changes, event: events.Claimed, seq: int) -> None:
-    claim, earlier = event.claim, changes.claim(event.claim.id)
-    cells = [citations.of_statement(changes, statement) for statement in claim.statements]
-    waived = earlier.waived if earlier else ()
-    raised = challenges.raised(changes, claim, cells)
-    evidence = (citations.cited(changes, citation) for citation in claim.evidence)
-    reports = sorted({cell.path for cited in (*cells, *evidence) for cell in cited if cell.ended})
-    changes.put_claim(
-        ClaimRecord(
-            claim=claim,
-            hash=event.hash,
-            entry=seq,
-            cells=tuple(tuple(cell.path for cell in cited) for cited in cells),
-            reports=tuple(reports),
-            challenges={name: text for name, text in raised.items() if name not in waived},
-            waived=waived,
-            reviews=earlier.reviews if earlier else (),
-        )
-    )
-    if not earlier:
-        changes.add("claims", claim.id)
-    for protocol in sorted({path.partition("/")[0] for path in reports}):
-        changes.mark(f"claims {protocol}", claim.id)
-        _count_reports(changes, protocol)
-    if claim.narrows and not earlier:
-        _end_claim(changes, claim.narrows, "narrowed", f"narrowed by {claim.id}")
-
-
-def _end_claim(changes: Changes, name: str, ending: str, note: str) -> None:
-    claim = changes.claim(name)
-    assert claim
-    changes.put_claim(claim.replace(ending=ending, note=note))
-    changes.mark("attention", name, False)
-    for protocol in sorted({path.partition("/")[0] for path in claim.reports}):
-        _count_reports(changes, protocol)
-
-
-def _count_reports(changes: Changes, protocol: str) -> None:
-    standing = [
-        claim for claim in map(changes.claim, changes.listed(f"claims {protocol}")) if claim and not claim.ending
-    ]
-    cited = {path for claim in standing for path in claim.reports if path.startswith(f"{protocol}/")}
-    changes.update(protocol, reported=tuple(sorted(cited)))
-    changes.mark("unreported", protocol, bool(citations.unreported(changes, protocol)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from instruments.errors import suggest
 from lab.advisor.citations import cited, parts_of
-from lab.advisor.judging import reading_of, usable_outputs
+from lab.advisor.judging import compared, reading_of, usable_outputs
 from lab.advisor.records import CellRecord
 from lab.advisor.state import State
 from lab.schema.errors import Refused
@@ -17,6 +17,8 @@ class CitedValue:
     cell: CellRecord
     value: float
     interval: tuple[float, float] | None = None
+    mark: str = ""  # What a reader could otherwise take for a tested result.
+    apart_from: float | None = None  # A bar that it must not be rounded onto.
 
 
 def known_cells(state: State, citation: str) -> list[CellRecord]:
@@ -42,9 +44,10 @@ def figure(state: State, reference: str) -> CitedValue:
         raise Refused("claim", f"`{citation}` has several cells.", f"Name one, as in {{{cell.path}:{metric}}}.")
     plan = state.plan(cell.protocol)
     phase = plan.phase[cell.phase]
-    for check in phase.gate.checks if phase.gate else ():
+    checks = phase.gate.checks if phase.gate else ()
+    for check in checks:
         if metric == f"{check.metric}.bar":
-            return CitedValue(cell, check.bar)
+            return CitedValue(cell, check.bar, mark="the bar, not a result")
     wanted = Check(metric=metric, above=0)
     reading = reading_of(wanted, usable_outputs(plan, cell)) if cell.ended else None
     if not reading:
@@ -57,6 +60,9 @@ def figure(state: State, reference: str) -> CitedValue:
     if value is None:
         message = f"{cell.path} has no figure for `{metric}`: {reading.reason or 'it has no interval'}."
         raise Refused("claim", message, "Say so in words.", cell.ended)
-    if wanted.end == "value" and reading.low is not None and reading.high is not None:
-        return CitedValue(cell, value, (reading.low, reading.high))
-    return CitedValue(cell, value)
+    gating = [check for check in checks if (check.step, check.name) == (wanted.step, wanted.name)]
+    is_gated = any(wanted.end in ("value", "low" if check.wants_more else "high") for check in gating)
+    bar = next((check.bar for check in gating if compared(plan, check, value) != check.bar), None)
+    has_ends = wanted.end == "value" and reading.low is not None and reading.high is not None
+    interval = (reading.low or 0, reading.high or 0) if has_ends else None
+    return CitedValue(cell, value, interval, "" if is_gated else "not gated", bar)

@@ -1,5 +1,6 @@
 """The `guard` rule: how a cell's metrics become its verdict."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -9,6 +10,8 @@ from lab.schema import references
 from lab.schema.events import Crash, Output, StoredMetric
 from lab.schema.plan import Cell, Phase, Plan
 from lab.schema.terms import Check
+
+ROUND_OFF = 1e-12
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,8 @@ class Judgement:
 
 def judge(plan: Plan, phase: Phase, cell: Cell, steps: Mapping[str, Output], crash: Crash | None) -> Judgement:
     gate = phase.gate
-    guards = [_find(check, "guard", steps) for check in gate.guards] if gate else []
-    checks = [_find(check, "check", steps) for check in gate.checks] if gate else []
+    guards = [_find(plan, check, "guard", steps) for check in gate.guards] if gate else []
+    checks = [_find(plan, check, "check", steps) for check in gate.checks] if gate else []
     withheld = _downstream(plan, cell, {guard.check.step for guard in guards if guard.outcome != "held"})
     if gate and gate.correction:
         checks = _holm(checks, steps)
@@ -52,7 +55,7 @@ def judge(plan: Plan, phase: Phase, cell: Cell, steps: Mapping[str, Output], cra
         else found
         for found in checks
     ]
-    surprises = [_find(check, "surprise", steps) for check in phase.surprises]
+    surprises = [_find(plan, check, "surprise", steps) for check in phase.surprises]
     fired = tuple(index for index, found in enumerate(surprises) if found.outcome == "held")
     verdict: Literal["passed", "failed", "invalid", "done"] = "passed" if gate else "done"
     if any(found.outcome == "missed" for found in checks):
@@ -88,12 +91,20 @@ def reading_of(check: Check, steps: Mapping[str, Output]) -> StoredMetric | None
     return steps[check.step].metrics.get(check.name) if check.step in steps else None
 
 
-def _find(check: Check, role: Literal["check", "guard", "surprise"], steps: Mapping[str, Output]) -> Finding:
+def compared(plan: Plan, check: Check, value: float) -> float:
+    """A value that only round-off keeps from the bar, as the mean of 0.7, 0.8 and 0.9 from 0.8, is the bar."""
+    return check.bar if not plan.exact_bars and math.isclose(value, check.bar, rel_tol=ROUND_OFF) else value
+
+
+def _find(
+    plan: Plan, check: Check, role: Literal["check", "guard", "surprise"], steps: Mapping[str, Output]
+) -> Finding:
     reading = reading_of(check, steps)
     value = getattr(reading, check.end) if reading and reading.value is not None else None
     if value is None:
         absent = "it has no interval" if reading and reading.value is not None else "it was not measured"
         return Finding(check, role, "unusable", None, (reading and reading.reason) or absent)
+    value = compared(plan, check, value)
     return Finding(check, role, "held" if check.holds(value) else "missed", value)
 
 

@@ -5,12 +5,13 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
+from itertools import islice
 from typing import Any
 
 from lab.advisor.records import NO_ROWS, CellRecord, Profile, StepProfile
 from lab.advisor.state import State
 from lab.schema import references
-from lab.schema.plan import Cell, CodePin, DataPin, ModelPin, Phase, Plan, ResultPin, Step
+from lab.schema.plan import Cell, CodePin, DataPin, ModelPin, Phase, Plan, ResultPin, RowSet, Step, SubjectPin
 from lab.schema.references import InputReference
 from lab.schema.terms import Check
 
@@ -25,17 +26,25 @@ class Lineage:
     methods: set[str] = field(default_factory=set)  # Its own only, which cover those that feed it.
     parts: set[str] = field(default_factory=set)
     sources: set[str] = field(default_factory=set)
+    scorers: set[str] = field(default_factory=set)
     models: set[str] = field(default_factory=set)
     measured_models: set[str] = field(default_factory=set)  # Those that an instrument reads, not a program.
     rows: set[str] = field(default_factory=set)
     other_rows: set[str] = field(default_factory=set)
     single_rows: set[str] = field(default_factory=set)  # Tables of one row.
+    likenesses: set[tuple[str, str]] = field(default_factory=set)  # Each after the list that it is of.
+    units: set[tuple[str, int | None]] = field(default_factory=set)  # Likewise.
     files: set[str] = field(default_factory=set)
+    entry_points: set[str] = field(default_factory=set)  # The files that its programs start from.
     seeds: set[int] = field(default_factory=set)
     steps: set[StepProfile] = field(default_factory=set)
     programs: set[str] = field(default_factory=set)  # The parts that run the author's code.
-    cells: set[str] = field(default_factory=set)
+    places: set[tuple[str, str]] = field(default_factory=set)  # Each step's cell and name.
     results: set[int] = field(default_factory=set)
+
+    def add_rows(self, rows: RowSet, to: set[str]) -> None:
+        to.add(rows.sha256)
+        self.likenesses.update((rows.sha256, one) for one in rows.likenesses)
 
     def absorb(self, other: "Lineage", *, as_calibration: bool = False) -> None:
         for name in _FIELDS:
@@ -69,8 +78,8 @@ class Tracer:
         return self._traced[key]
 
     def _trace(self, phase: str, cell: Cell, step: Step) -> Lineage:
-        own, fed = Lineage(cells={f"{self.plan.id}/{phase}/{cell.name}"}), Lineage()
-        method, part = {}, {}
+        own, fed = Lineage(places={(f"{self.plan.id}/{phase}/{cell.name}", step.name)}), Lineage()
+        method, part, samples = {}, {}, set[frozenset[str]]()
         for option, value in step.options.items():
             role = step.roles.get(option)
             feeders: list[str] = []
@@ -78,7 +87,9 @@ class Tracer:
             def anonymous(text: str, role: str | None = role, feeders: list[str] = feeders) -> str:
                 if not references.is_reference(text):
                     return text
-                token, feeder = self._follow(text, phase, cell, own, role)
+                token, feeder = self._follow(text, phase, cell, read := Lineage(), role)
+                own.absorb(read)
+                samples.add(frozenset((feeder or read).rows))
                 if feeder:
                     feeders.append(_fingerprint(sorted(feeder.methods)))
                     fed.absorb(feeder, as_calibration=role == "calibration")
@@ -102,11 +113,28 @@ class Tracer:
         own.sources = {own_part} if own.models or own.files or own.rows or traits.runs_code else set()
         own.measured_models = set() if traits.runs_code else set(own.models)
         variant = str(step.options.get(traits.variant)) if traits.variant else None
-        whose = {"protocol": self.plan.id, "use": step.use, "part": own_part}
-        own.steps = {StepProfile(**whose, variant=variant, control=control, models=_sorted(own.models))}
+        whose: dict[str, Any] = {"protocol": self.plan.id, "use": step.use, "part": own_part, "variant": variant}
+        same_items = step.same_items and len(samples - {frozenset()}) <= 1
+        own.steps = {StepProfile(**whose, control=control, same_items=same_items, models=_sorted(own.models))}
+        own.entry_points = (self._entry_points(step) or {own_part}) if traits.runs_code else set()
+        scorers = {own_part} | (set() if own.sources else fed.scorers)
         own.absorb(fed)
+        own.scorers = scorers
         own.methods = {_fingerprint([step.use, method])}
         return own
+
+    def _entry_points(self, step: Step) -> set[str]:
+        """The first code that a command line names. The other files of its folder are helpers."""
+
+        def code_in(value: Any) -> Iterator[str]:
+            for text in references.references_in(value):
+                reference = references.parse(text, self.plan.separators)
+                if isinstance(reference, InputReference) and (pin := self.plan.inputs[reference.name]).kind == "code":
+                    whole = _fingerprint(sorted(pin.files.values()))
+                    yield pin.files.get(reference.member if pin.folder else pin.name, whole)
+
+        lines = (value for value in step.options.values() if isinstance(value, list))
+        return {first for line in lines for first in islice(code_in(line), 1)} or set(code_in(step.options))
 
     def _follow(self, text: str, phase: str, cell: Cell, own: Lineage, role: str | None) -> tuple[str, Lineage | None]:
         """Notes in `own` what a reference reads. Gives a token that stands for it, and the steps that it draws on."""
@@ -121,16 +149,19 @@ class Tracer:
             steps = (self.step(reference.phase or phase, one, reference.step) for one in cells)
             return f"$.{reference.output}.{reference.column}{reference.member}", _joined(steps)
         match pin := self.plan.inputs[reference.name]:
-            case ModelPin():
-                own.models.add(pin.weights)
+            case ModelPin() | SubjectPin():
+                own.models.add(pin.identity)
                 return "$model", None
             case DataPin():
-                (own.other_rows if pin.training or role == "calibration" else own.rows).add(pin.rows.sha256)
+                own.add_rows(pin.rows, own.other_rows if pin.training or role == "calibration" else own.rows)
+                own.units.add((pin.rows.sha256, pin.units))
+                own.results.update([pin.exported] if pin.exported and own.rows else [])
                 own.single_rows.update([pin.rows.sha256] if pin.columns and pin.rows.count == 1 else [])
                 return f"$data.{reference.column}", None
             case CodePin():
                 own.files.update(set(pin.files.values()) - {_EMPTY_FILE})
-                own.other_rows.update([pin.rows.sha256] if pin.rows else [])
+                if pin.rows:
+                    own.add_rows(pin.rows, own.other_rows)
                 entry_point = pin.files.get(reference.member, reference.member)
                 return f"$code {_fingerprint(sorted(pin.files.values()))} {entry_point}", None
             case ResultPin():
@@ -143,7 +174,7 @@ class Tracer:
         return whole
 
 
-def cells_of(state: State, plan: Plan) -> list[CellRecord]:
+def cells_of(state: State, plan: Plan, rules: int) -> list[CellRecord]:
     """The records of a plan's cells before any has started."""
     tracer = Tracer(state, plan)
     confirmatory = plan.kind == "confirmatory"
@@ -155,51 +186,59 @@ def cells_of(state: State, plan: Plan) -> list[CellRecord]:
         checks = (*phase.gate.checks, *phase.gate.guards) if phase.gate else ()
         behind = _joined(tracer.step(phase.name, cell, check.step) for check in checks) if checks else everything
         if phase.gate and confirmatory:
-            for feeder in behind.cells:
+            for feeder, _ in behind.places:
                 feeds[feeder].append(path)
-        profile = _profile(tracer, phase, cell, behind, everything, () if phase.gate else feeds[path])
-        binding = confirmatory and bool(phase.gate)
-        records.append(
-            CellRecord(
-                protocol=plan.id, phase=phase.name, name=cell.name, number=number, binding=binding, profile=profile
-            )
-        )
+        profile = _profile(tracer, phase, cell, behind, everything, () if phase.gate else {*feeds[path]}, rules)
+        place: dict[str, Any] = {"protocol": plan.id, "phase": phase.name, "name": cell.name, "number": number}
+        records.append(CellRecord(**place, rules=rules, binding=confirmatory and bool(phase.gate), profile=profile))
     return records[::-1]
 
 
 def _profile(
-    tracer: Tracer, phase: Phase, cell: Cell, behind: Lineage, everything: Lineage, feeds: Iterable[str]
+    tracer: Tracer, phase: Phase, cell: Cell, behind: Lineage, everything: Lineage, feeds: Iterable[str], rules: int
 ) -> Profile:
-    def quantity(check: Check) -> str:
+    def quantities_of(check: Check) -> set[str]:
         step = cell.step(check.step)
-        return f"{_estimates(tracer.plan, step)}.{step.same_as.get(check.name, check.name)}"
+        names = {step.use, tracer.plan.traits[step.use].estimates or step.use}
+        metrics = {step.same_as.get(check.name, check.name), *[check.name] * (rules >= 3)}
+        return {f"{name}.{metric}" for name in names for metric in metrics}
 
     checks, guards = (phase.gate.checks, phase.gate.guards) if phase.gate else ((), ())
     # Calling every row training data does not leave a cell without rows.
     rows = behind.rows or behind.other_rows
     method = _fingerprint(sorted(behind.methods))
-    quantities = {quantity(check) for check in checks}
+    quantities = {quantity for check in checks for quantity in quantities_of(check)}
     kin_keys = {f"{gated} on {model}" for gated in quantities for model in behind.measured_models}
     row_scopes = set() if behind.measured_models or behind.programs else quantities
+    files = behind.entry_points if rules >= 3 else behind.files
     if behind.programs:
-        kin_keys |= {f"file {sha256}" for sha256 in behind.files} | (set() if behind.rows else {NO_ROWS})
+        kin_keys |= {f"file {sha256}" for sha256 in files} | (set() if behind.rows or rules >= 3 else {NO_ROWS})
         row_scopes = {"program"}
     elif not behind.models:
         kin_keys |= {f"{gated} by {method}" for gated in quantities}
     sources = [tracer.step(phase.name, cell, check.step).sources for check in checks]
     programs = everything.programs
-    touches = everything.rows | everything.other_rows | (everything.files or programs)
+    likenesses = {
+        exact: _sorted(one for of, one in everything.likenesses if of == exact)
+        for exact, _ in sorted(everything.likenesses)
+    }
+    touches = everything.rows | everything.other_rows | (everything.files or programs) | everything.entry_points
+    touches.update(*likenesses.values())
+    units = [count for exact, count in behind.units if exact in behind.rows]
     return Profile(
         method=method,
         parts=_sorted(behind.parts),
         sources=_sorted(behind.sources),
         referees=_sorted(set.intersection(*sources) if sources else ()),
-        bars=tuple(bar for check in (*checks, *guards) for bar in _bars(tracer.plan, cell.step(check.step), check)),
+        scorers=_sorted(behind.scorers),
+        bars=tuple(bar for check in (*checks, *guards) for bar in _bars(cell.step(check.step), check)),
         models=_sorted(behind.models),
         rows=_sorted(rows),
         other_rows=_sorted(behind.other_rows if behind.rows else ()),
+        likenesses=likenesses,
+        units=sum(filter(None, units)) if units and all(units) else None,
         has_sample=not rows <= behind.single_rows,
-        files=_sorted(behind.files or programs),
+        files=_sorted(files or behind.files or programs),
         seeds=tuple(sorted(behind.seeds)),
         runs_code=bool(behind.programs),
         reads_result=min(behind.results, default=None),
@@ -213,14 +252,10 @@ def _profile(
     )
 
 
-def _estimates(plan: Plan, step: Step) -> str:
-    return plan.traits[step.use].estimates or step.use
-
-
-def _bars(plan: Plan, step: Step, check: Check) -> Iterator[tuple[str, str, float]]:
-    yield f"{_estimates(plan, step)}.{check.metric.partition('.')[2]}", check.comparison, check.bar
+def _bars(step: Step, check: Check) -> Iterator[tuple[str, str, float]]:
+    yield f"{step.use}.{check.metric.partition('.')[2]}", check.comparison, check.bar
     if isinstance(level := step.options.get("confidence"), float):  # A narrower interval is a lower bar.
-        yield f"{_estimates(plan, step)} confidence", "at_least", level
+        yield f"{step.use}.confidence", "at_least", level
 
 
 def _sorted(items: Iterable[str]) -> tuple[str, ...]:

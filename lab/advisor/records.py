@@ -1,5 +1,6 @@
 """What the advisor remembers. Each record is small or rarely read, so that no command slows as the ledger grows."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
@@ -22,7 +23,16 @@ class Registration(Value):
     plan: Plan
     hash: str
     entry: int
+    rules: int
     overlaps: dict[str, tuple[Overlap, ...]]
+    advice: tuple[str, ...]
+
+
+class RowList(Value):
+    """A list of rows, as it stood to the others when it entered the record."""
+
+    count: int
+    overlaps: tuple[Overlap, ...]
 
 
 class Attempt(Value):
@@ -39,6 +49,29 @@ class Review(Value):
     decision: Decision
     reviewer: str | None  # None in a lab with no reviewers.
     reason: str
+    challenges: tuple[str, ...] = ()  # Those that it waived.
+
+    @property
+    def wording(self) -> str:
+        who = f"by {self.reviewer}" if self.reviewer else "self-reviewed"
+        decided = [self.decision.replace("_", " ")] * (self.decision != "waive")
+        waived = [f"waive {', '.join(self.challenges)}"] * bool(self.challenges)
+        return f"Review (entry {self.entry}, {who}): {' and '.join(decided + waived)}. {self.reason}".strip()
+
+
+class Question(Value):
+    counted: int = 0  # Its gates that are open, or started and did not hold.
+    entry: int | None = None  # That opened it. The first question has none.
+    reviewer: str | None = None
+    reason: str = ""
+
+
+class Try(Value):
+    """A gate's place in the error budget."""
+
+    number: int
+    pending: tuple[str, ...]  # Open gates that it needs, which are counted when it starts.
+    outcome: Literal["open", "started", "spent", "free"] = "open"
 
 
 class Halt(Value):
@@ -64,6 +97,7 @@ class Progress(Value):
     halts: tuple[Halt, ...] = ()
     reviews: tuple[Review, ...] = ()
     leans_on_self_review: bool = False
+    cleared: tuple[str, ...] = ()  # Protocols whose runs do not count as sightings of its rows.
     softer_bars: tuple[str, ...] = ()  # Cells held to less than a failure that they follow.
     witnessed: bool = False  # Its registration, before its first run.
     contests: tuple[str, ...] = ()  # The cells in which an arbiter compares two methods.
@@ -78,6 +112,9 @@ class Progress(Value):
     def halted_or_rejected(self) -> bool:
         return self.halted or self.decided("reject")
 
+    def waived(self, challenge: str) -> bool:
+        return any(challenge in review.challenges for review in self.reviews)
+
     def decided(self, decision: Decision) -> bool:
         return any(review.decision == decision for review in self.reviews)
 
@@ -91,6 +128,7 @@ class StepProfile(Value):
     variant: str | None
     control: bool
     models: tuple[str, ...]
+    same_items: bool  # Its conditions differ in nothing but the treatment.
 
     @property
     def identity(self) -> tuple[str, bool, tuple[str, ...]]:
@@ -104,12 +142,15 @@ class Profile(Value):
     parts: tuple[str, ...]  # Each step's own method, leaving out what feeds it and any control.
     sources: tuple[str, ...]  # The parts that read a model, code or data themselves.
     referees: tuple[str, ...]  # The sources behind every one of the checks.
+    scorers: tuple[str, ...]  # The parts from its checks back to the nearest sources.
     bars: tuple[tuple[str, str, float], ...]  # Quantity, comparison and bar.
     models: tuple[str, ...]
     rows: tuple[str, ...]
     other_rows: tuple[str, ...]  # Training and calibration rows, and tables among its code.
+    likenesses: dict[str, tuple[str, ...]]  # Of each list of rows.
+    units: int | None  # The independent rows that it is given, where they are all in tables.
     has_sample: bool  # A table of one row is more likely a setting.
-    files: tuple[str, ...]  # Of code.
+    files: tuple[str, ...]  # The programs that it runs. Before rules 3, every file of its code.
     seeds: tuple[int, ...]
     runs_code: bool
     reads_result: int | None  # The entry of a result that existed before the cell was registered.
@@ -121,12 +162,16 @@ class Profile(Value):
     touched_seeds: tuple[int, ...]
     feeds: tuple[str, ...]  # Gated cells whose method this cell, having no gate, starts.
 
+    def lists_of(self, rows: Iterable[str]) -> list[str]:
+        return [one for exact in rows for one in (exact, *self.likenesses.get(exact, ()))]
+
 
 class CellRecord(Value):
     protocol: str
     phase: str
     name: str
     number: int  # Its place in the plan.
+    rules: int  # The version under which it was registered.
     binding: bool  # Gated, in a confirmatory protocol.
     profile: Profile
     started: int | None = None  # The entry at which it, or a cell that feeds it, started.
@@ -134,10 +179,12 @@ class CellRecord(Value):
     steps: dict[str, Output] = {}
     shards: dict[int, Output] = {}  # Of the step under way.
     interruptions: tuple[str, ...] = ()  # The step that each one hit.
+    machine_fault: bool = False  # The last of them.
     crash: Crash | None = None
     surprises: tuple[int, ...] = ()
     note: str = ""  # Why it ended, where its steps do not tell.
     failure: bool = False
+    held: bool = False  # It passed, and its checks also held at its level.
     outdated: bool = False  # It could not go on, only because an instrument had a new version.
 
     @property
@@ -155,7 +202,7 @@ class CellRecord(Value):
 
 class Sighting(Value):
     entry: int
-    protocol: str
+    protocol: str  # Or, for a rehearsal, words that are no id.
     exploratory: bool
     models: tuple[str, ...]
     seeds: tuple[int, ...]
@@ -169,17 +216,28 @@ class ClaimRecord(Value):
     claim: Claim
     hash: str
     entry: int
+    rules: int
     cells: tuple[tuple[str, ...], ...]  # Those that each statement cites.
     reports: tuple[str, ...]  # Those, and the cells of its evidence that had ended.
     challenges: dict[str, str]  # The open ones, each with what would answer it.
     waived: tuple[str, ...] = ()
     reviews: tuple[Review, ...] = ()
+    contested: bool = False  # It had shipped when a challenge arose.
     ending: Literal["narrowed", "retracted", "rejected"] | None = None
     note: str = ""
 
     @property
     def state(self) -> str:
-        return self.ending or ("blocked" if self.challenges else "shipped")
+        return self.ending or ("shipped" if not self.challenges else "contested" if self.contested else "blocked")
+
+    @property
+    def waits(self) -> bool:
+        return bool(self.challenges) and not self.ending
+
+    @property
+    def confirmed(self) -> list[str]:
+        pairs = zip(self.claim.statements, self.cells, strict=True)
+        return [path for statement, paths in pairs if statement.status == "confirmed" for path in paths]
 
 
 class Reviewers(Value):
@@ -190,4 +248,16 @@ class Names(Value):
     items: tuple[str, ...] = ()
 
 
-Record = Registration | Progress | Stages | CellRecord | Sightings | ClaimRecord | Reviewers | Names
+Record = (
+    Registration
+    | RowList
+    | Question
+    | Try
+    | Progress
+    | Stages
+    | CellRecord
+    | Sightings
+    | ClaimRecord
+    | Reviewers
+    | Names
+)

@@ -11,6 +11,7 @@ from lab.advisor.state import State
 from lab.schema.terms import After, Check
 
 Pair = tuple[CellRecord, CellRecord]  # A new cell, and a failure that is its kin.
+ANSWERS = ("replication", "iteration", "correction", "successor", "amendment")  # The ways to carry on after a failure.
 
 
 @dataclass
@@ -20,26 +21,61 @@ class Standing:
     awaiting: list[str] = field(default_factory=list)
     contests: list[str] = field(default_factory=list)
     softer_bars: list[str] = field(default_factory=list)
+    cleared: list[str] = field(default_factory=list)
     leans_on_self_review: bool = False
 
 
 def standing(state: State, protocol: str, rules: int) -> Standing:
     plan = state.plan(protocol)
-    found = Standing({after.protocol: [] for after in plan.after})
-    for cell in state.cells(protocol):
-        for failure in kinship.kin(state, cell, kinship.FAILURES) if cell.binding else ():
+    found, question = Standing({after.protocol: [] for after in plan.after}), state.question(plan.question)
+    found.leans_on_self_review = question.entry is not None and question.reviewer is None
+    for cell in (cell for cell in state.cells(protocol) if cell.binding):
+        inherited = _inherited(state, cell) if rules >= 3 else set()
+        for failure in kinship.kin(state, cell, kinship.FAILURES):
             if failure.protocol in found.pairs:
                 found.pairs[failure.protocol].append((cell, failure))
-            elif successor := _settled_by(state, cell, failure, rules):
-                found.leans_on_self_review |= is_self_reviewed(state, successor)
-            else:
+            elif answer := _settled_by(state, cell, failure, rules) or (rules >= 3 and _needed(state, cell, failure)):
+                found.leans_on_self_review |= is_self_reviewed(state, answer)
+            elif failure.protocol not in inherited:
                 found.undisclosed.setdefault(failure.protocol, (cell, failure))
     for after in plan.after:
-        _add_relation(state, protocol, after, found)
+        _add_relation(state, protocol, after, found, rules)
+    if found.awaiting and rules >= 3:  # It runs only once admitted, and that one review clears its rows too.
+        found.cleared = mended(state, protocol)
     return found
 
 
-def _add_relation(state: State, protocol: str, after: After, found: Standing) -> None:
+def mended(state: State, protocol: str) -> list[str]:
+    """The protocols whose crash or bug it mends."""
+    if state.registration(protocol).rules < 3:
+        return state.plan(protocol).related("amendment")
+    return state.ancestors(protocol, ("amendment", "correction"))
+
+
+def _inherited(state: State, cell: CellRecord) -> set[str]:
+    """To name the latest in a line of work is to name those before it."""
+    named = (after.protocol for after in state.plan(cell.protocol).after if after.relation in ANSWERS)
+    ran = (one for one in named if any(old.tried and is_like(state, cell, old) for old in state.cells(one)))
+    return {earlier for one in ran for earlier in state.ancestors(one, (*ANSWERS, "arbiter"))}
+
+
+def is_like(state: State, cell: CellRecord, other: CellRecord) -> bool:
+    return cell.profile.method == other.profile.method or kinship.are_kin(state, cell, other)
+
+
+def _needed(state: State, cell: CellRecord, failure: CellRecord) -> str | None:
+    """A protocol that answers the failure, and one of whose gates must pass before the cell starts."""
+    waiting = [(cell.protocol, cell.phase)]
+    for protocol, name in waiting:
+        plan = state.plan(protocol)
+        phase = plan.phase[name]
+        if protocol != cell.protocol and phase.gate and failure.protocol in state.ancestors(protocol, ANSWERS):
+            return protocol
+        waiting += () if phase.needs_any else (need for need in plan.needs_of(phase) if need not in waiting)
+    return None
+
+
+def _add_relation(state: State, protocol: str, after: After, found: Standing, rules: int) -> None:
     pairs = found.pairs[after.protocol]
     match after.relation:
         case "arbiter":
@@ -48,6 +84,14 @@ def _add_relation(state: State, protocol: str, after: After, found: Standing) ->
             found.leans_on_self_review |= is_self_reviewed(state, after.arbiter)
         case "successor":
             found.awaiting.append(f"it succeeds {after.protocol} without an arbiter")
+        case "correction":
+            found.awaiting.append(f"it corrects a bug in {after.protocol}, and may confirm on the same rows")
+        case "amendment" if rules >= 3:
+            retried = [(cell, failure) for cell, failure in pairs if cell.profile.method == failure.profile.method]
+            if any(not failure.machine_fault or cell.profile.bars != failure.profile.bars for cell, failure in retried):
+                found.awaiting.append(f"it tries {after.protocol} again without changing the method")
+            elif retried:
+                found.cleared.append(after.protocol)
         case "amendment":
             twins = (twin for cell, _ in pairs for twin in kinship.twins(state, cell))
             if any(twin.protocol == after.protocol and twin.failure for twin in twins):
@@ -58,7 +102,7 @@ def _add_relation(state: State, protocol: str, after: After, found: Standing) ->
         case "unrelated":
             found.awaiting.append(f"it says that it asks another question than {after.protocol}")
     if after.relation not in ("replication", "unrelated"):
-        found.softer_bars += [cell.path for cell, failure in pairs if _is_softer(cell, failure)]
+        found.softer_bars += [cell.path for cell, failure in pairs if is_softer(state, cell, failure)]
 
 
 def contestants(state: State, arbiter: str, after: After) -> list[str]:
@@ -89,12 +133,16 @@ def new_parts(cell: CellRecord, failure: CellRecord) -> set[str]:
 def _settled_by(state: State, cell: CellRecord, failure: CellRecord, rules: int) -> str | None:
     """A successor or amendment of the failure that passed, and whose method the cell uses in place of the old one."""
     parts, in_part = set(cell.profile.parts), None
+    answers = ANSWERS if rules >= 3 else ("successor", "amendment")
     for follower in state.listed(f"followers {failure.protocol}"):
         relation = next(a.relation for a in state.plan(follower).after if a.protocol == failure.protocol)
-        if relation not in ("successor", "amendment") or stages.protocol_stage(state, follower) != "passed":
+        if relation not in answers or stages.protocol_stage(state, follower) != "passed":
             continue
         for passed in state.cells(follower):
             if state.stage(passed) == "passed" and kinship.are_kin(state, passed, failure):
+                programs = set(passed.profile.files) - set(failure.profile.files) if passed.profile.runs_code else set()
+                if rules >= 3 and programs and programs <= set(cell.profile.files):  # With any options.
+                    return follower
                 dropped = set(failure.profile.sources) - set(passed.profile.parts)
                 changed = new_parts(passed, failure) or set(passed.profile.sources)
                 if not parts.isdisjoint(dropped):
@@ -109,14 +157,32 @@ def _settled_by(state: State, cell: CellRecord, failure: CellRecord, rules: int)
     return in_part
 
 
-def _is_softer(cell: CellRecord, failure: CellRecord) -> bool:
-    """Whether some bar of the failure has none as strict in the cell. A control is meant to miss them."""
-    if any(step.control and step.part in cell.profile.parts for step in cell.profile.steps):
+def is_softer(state: State, cell: CellRecord, failure: CellRecord) -> bool:
+    """Whether it stands in the failure's place, and drops or lowers a bar. A control is meant to miss them."""
+
+    def keeps(new: CellRecord, old: CellRecord) -> bool:
+        return all(any(_as_strict(one, bar) for one in new.profile.bars) for bar in old.profile.bars)
+
+    if keeps(cell, failure) or any(step.control and step.part in cell.profile.parts for step in cell.profile.steps):
         return False
+    # With several gates, each has its own counterpart.
+    others, siblings = (_gates(state, one.protocol) for one in (failure, cell))
+    has_its_own = any(keeps(cell, old) for old in others)
+    shared = {_measure(bar) for bar in cell.profile.bars} & {_measure(bar) for bar in failure.profile.bars}
+    return not (any(keeps(new, failure) for new in siblings) and (has_its_own or shared <= {"confidence"}))
 
-    def as_strict(new: tuple[str, str, float], old: tuple[str, str, float]) -> bool:
-        more = old[1] in ("above", "at_least")
-        same_way = new[0] == old[0] and more == (new[1] in ("above", "at_least"))
-        return same_way and (new[2] >= old[2] if more else new[2] <= old[2])
 
-    return not all(any(as_strict(new, old) for new in cell.profile.bars) for old in failure.profile.bars)
+def _gates(state: State, protocol: str) -> list[CellRecord]:
+    """A cell of each."""
+    phases = (phase for phase in state.plan(protocol).phases if phase.gate)
+    return [state.cell(f"{protocol}/{phase.name}/{phase.cells[0].name}") for phase in phases]
+
+
+def _measure(bar: tuple[str, str, float]) -> str:
+    return bar[0].partition(".")[2]
+
+
+def _as_strict(new: tuple[str, str, float], old: tuple[str, str, float]) -> bool:
+    more = old[1] in ("above", "at_least")
+    same_way = _measure(new) == _measure(old) and more == (new[1] in ("above", "at_least"))
+    return same_way and (new[2] >= old[2] if more else new[2] <= old[2])

@@ -1,6 +1,6 @@
 """The advisor's state: records by key, loaded as they are needed."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from lab.advisor.records import (
@@ -8,20 +8,27 @@ from lab.advisor.records import (
     ClaimRecord,
     Names,
     Progress,
+    Question,
     Record,
     Registration,
     Reviewers,
+    RowList,
     Sightings,
     Stage,
     Stages,
+    Try,
 )
 from lab.schema.plan import Plan
+from lab.schema.terms import FIRST_QUESTION
 
 R = TypeVar("R", bound=Record)
 
 CELLS_A_PAGE = 100
 _TYPES: dict[str, type[Record]] = {
     "plan": Registration,
+    "rows": RowList,
+    "question": Question,
+    "try": Try,
     "progress": Progress,
     "stages": Stages,
     "cell": CellRecord,
@@ -76,6 +83,13 @@ class State:
     def plan(self, protocol: str) -> Plan:
         return self.registration(protocol).plan
 
+    def ancestors(self, protocol: str, relations: Container[str]) -> list[str]:
+        """What it follows by these relations, and what those follow in turn."""
+        found = [protocol]
+        for name in found:
+            found += (a.protocol for a in self.plan(name).after if a.relation in relations and a.protocol not in found)
+        return found[1:]
+
     def progress(self, protocol: str) -> Progress:
         return self._known(f"progress:{protocol}", Progress)
 
@@ -86,8 +100,24 @@ class State:
         phases = self.progress(protocol).cells.items()
         return [self.cell(f"{protocol}/{phase}/{name}") for phase, names in phases for name in names]
 
+    def cells_in(self, protocol: str, phase: str) -> list[CellRecord]:
+        return [self.cell(f"{protocol}/{phase}/{name}") for name in self.progress(protocol).cells[phase]]
+
     def stage(self, cell: CellRecord) -> Stage:
         return self.progress(cell.protocol).cells[cell.phase][cell.name]
+
+    def row_list(self, sha256: str) -> RowList:
+        return self._known(f"rows:{sha256}", RowList)
+
+    def questions(self) -> tuple[str, ...]:
+        return FIRST_QUESTION, *self.listed("questions")
+
+    def question(self, name: str) -> Question:
+        return self._typed(f"question:{name}", Question) or Question()
+
+    def try_of(self, gate: str) -> Try | None:
+        """Of ID/phase. Only a confirmatory gate has one."""
+        return self._typed(f"try:{gate}", Try)
 
     def claim(self, name: str) -> ClaimRecord | None:
         return self._typed(f"claim:{name}", ClaimRecord)
@@ -119,6 +149,7 @@ class Changes(State):
         self.base = base
         self.records: dict[str, Record] = {}
         self.cancelled: list[str] = []  # Phases, as ID/phase, in which cells were cancelled.
+        self.ended: list[str] = []  # Cells, in order.
 
     def record(self, key: str) -> Record | None:
         return self.records.get(key) or self.base.record(key)

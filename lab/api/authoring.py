@@ -82,8 +82,9 @@ class Authoring(LabBase):
         trials: int | None = None,
         watcher: Watcher = lambda _: None,
     ) -> "Rehearsed":
-        """Runs a draft on stand-in rows and simulated tables, never on its evaluation rows, and records nothing.
+        """Runs a draft on stand-in rows and simulated tables, never on its evaluation rows.
 
+        It records only which rows it saw.
         `rehearsal` is a rehearsal file, or its contents with paths relative to the draft. `stand_ins`, by the name of
         the input, and `trials` override it. A crash is a finding, not an exception.
         """

@@ -10,6 +10,7 @@ from instruments.errors import suggest
 from lab.advisor.state import State
 from lab.api.base import LabBase, PathLike, known, valid_name
 from lab.queries.activity import Activity, activities
+from lab.queries.budget import QuestionView, question_view
 from lab.queries.claims import ClaimStatus, claim_status
 from lab.queries.diff import Diff, diff
 from lab.queries.front_page import FrontPage, front_page
@@ -43,6 +44,11 @@ class Queries(LabBase):
             return protocol_status(state, known(state, subject), self._is_alive)
 
         return self.journal.read(query)
+
+    @public
+    def questions(self) -> list[QuestionView]:
+        """Each with the try that its next gate would be."""
+        return self.journal.read(lambda state: [question_view(state, name) for name in state.questions()])
 
     @public
     def show(self, protocol: str, *, logs: bool = False) -> Shown:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from lab.advisor.rules.review import subject_of
-from lab.advisor.state import State
 from lab.api.base import PathLike, valid_name, valid_reason
 from lab.api.queries import Queries
+from lab.queries.budget import QuestionView, question_view
 from lab.queries.claims import ClaimStatus
 from lab.queries.status import ProtocolStatus
 from lab.schema import events
@@ -28,6 +30,18 @@ class Reviewing(Queries):
         return {"name": name, "fingerprint": sshsig.fingerprint(enrolled)}
 
     @public
+    def question(self, name: str, reason: str, *, key: PathLike | None = None) -> QuestionView:
+        """Opens a question, which has an error budget of its own."""
+        if not (reason := valid_reason(reason)):
+            raise BadInput("A new question needs a reason.", "Say how it differs from the others, with `--reason`.")
+        try:
+            event = events.QuestionOpened(name=name, reason=reason, serial=len(self.questions()))
+        except ValidationError:
+            raise BadInput(f"{name[:80]!r} cannot name a question.", "Use up to 80 letters, digits, - and _.") from None
+        self._commit_signed(event, key)
+        return self.journal.read(lambda state: question_view(state, name))
+
+    @public
     def approve(
         self,
         subject: str,
@@ -39,20 +53,22 @@ class Reviewing(Queries):
         waive: Sequence[str] = (),
     ) -> ProtocolStatus | ClaimStatus:
         """Admits a protocol that waits or releases one that is halted, unless an option asks for something else."""
-        asked: dict[events.Decision, bool] = {"follow_up": follow_up, "clear_rows": clear_rows, "waive": bool(waive)}
+        is_claim, halted = self.journal.read(
+            lambda state: (
+                bool(state.claim(valid_name(subject))),
+                state.has(subject) and state.progress(subject).halted,
+            )
+        )
+        asked: dict[events.Decision, bool] = {"follow_up": follow_up, "clear_rows": clear_rows}
         chosen = [decision for decision, wanted in asked.items() if wanted]
-        if len(chosen) > 1:
+        if len(chosen) + bool(waive) > 1:
             raise BadInput("A review is one decision.", "Give a follow-up, a clearing of rows and a waiver separately.")
-
-        def usual(state: State) -> events.Decision:
-            halted = state.has(subject) and state.progress(subject).halted
-            return "waive" if state.claim(subject) else "release" if halted else "admit"
-
-        return self._review(valid_name(subject), chosen[0] if chosen else self.journal.read(usual), reason, key, waive)
+        usual: events.Decision = "waive" if is_claim else "release" if halted else "admit"
+        return self._review(subject, chosen[0] if chosen else usual, reason, key, waive)
 
     @public
     def reject(self, subject: str, reason: str = "", *, key: PathLike | None = None) -> ProtocolStatus | ClaimStatus:
-        """Ends a protocol that waits or is halted, or a blocked claim."""
+        """Ends a protocol that waits or is halted, or a claim that is blocked or contested."""
         return self._review(valid_name(subject), "reject", reason, key, ())
 
     def _review(

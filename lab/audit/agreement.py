@@ -21,7 +21,7 @@ def differences(
     """Those beyond the relative `tolerance`. With `withheld`, the ends of an interval are not given away."""
     for name in sorted({*recorded.metrics, *again.metrics}):
         old, new = (_numbers(output.metrics.get(name)) for output in (recorded, again))
-        for end in ("", ".low", ".high"):
+        for end in old:
             if not _close(old[end], new[end], tolerance):
                 change = f"was {_shown(old[end], new[end])}, and is now {_shown(new[end], old[end])}"
                 yield f"{name}{end} {'differs' if withheld and end else change}"
@@ -42,7 +42,8 @@ def differences(
 
 def _numbers(reading: StoredMetric | None) -> dict[str, float | None]:
     reading = reading or StoredMetric(value=None)
-    return {"": reading.value, ".low": reading.low, ".high": reading.high}
+    at_level = dict(zip((".low at its level", ".high at its level"), reading.at_level or (None, None), strict=True))
+    return {"": reading.value, ".low": reading.low, ".high": reading.high, **at_level}
 
 
 def _close(old: float | None, new: float | None, tolerance: float) -> bool:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from lab.audit.left_out import PartialBlobs
 from lab.schema import events
-from lab.schema.plan import CodePin, DataPin, Plan, Snapshot
+from lab.schema.plan import CodePin, DataPin, Snapshot
 from lab.store.row_lists import RowLists
 from lab.store.snapshots import is_plain_path, stored_files
 from ledger import Blobs, Tampered
@@ -24,13 +24,15 @@ def blob_refs(event: events.Event, blobs: Blobs) -> Iterator[BlobRef]:
     """A stored file that lists others comes before them, and is read only once the caller has had it."""
     match event:
         case events.Registered():
-            yield from _of_rows(event.plan, event.protocol, blobs)
+            yield from _of_rows(event, event.protocol, blobs)
             for name, pin in event.plan.inputs.items():
                 if pin.kind == "data" or pin.kind == "code":
                     yield from _of_snapshot(pin, pin.kind, f"{event.protocol}/{name}")
                     yield from _of_listing(pin, f"{event.protocol}/{name}", blobs)
         case events.Refusal() if isinstance(original := event.original(), events.Registered):
-            yield from _of_rows(original.plan, "", blobs)
+            yield from _of_rows(original, "", blobs)
+        case events.RehearsalStarted():
+            yield from _of_rows(event, "", blobs)
         case events.RunStarted():
             yield BlobRef(event.environment, "record", event.protocol, f"the environment of {event.protocol}")
         case events.ShardFinished():
@@ -80,7 +82,7 @@ def _of_listing(pin: CodePin | DataPin, owner: str, blobs: Blobs) -> Iterator[Bl
         raise Tampered(f"the list of files of {owner} is not of the files that it pins.")
 
 
-def _of_rows(plan: Plan, owner: str, blobs: Blobs) -> Iterator[BlobRef]:
-    for rows in plan.row_sets():
+def _of_rows(event: events.RowsEvent, owner: str, blobs: Blobs) -> Iterator[BlobRef]:
+    for rows in event.row_sets():
         yield BlobRef(rows, "record", owner, "a list of rows")
         yield from (BlobRef(piece, "record", owner, "a list of rows") for piece in RowLists(blobs).pieces(rows))

@@ -74,7 +74,7 @@ class Replay:
         if isinstance(event, events.Witnessed):
             self._witnesses.take(event, entry, self._hashes)
         self._ask_again(event, proposal, entry)
-        if isinstance(event, events.Registered):
+        if isinstance(event, events.RowsEvent):
             self._learn_rows(event)
         changes = evolve(self.state, event, entry.seq, self._rules)
         if changes.cancelled != entry.body.get("cancels", []):
@@ -89,11 +89,11 @@ class Replay:
             content = stored["plan" if isinstance(proposal, events.Registered) else "claim"]
             if (expected := digest(content)) != proposal.hash:
                 raise Tampered(f"its contents hash to {expected}, not to {proposal.hash}.")
-        if isinstance(proposal, events.Registered) and self._overlaps(proposal) != proposal.overlaps:
+        if isinstance(proposal, events.RowsEvent) and self._overlaps(proposal) != proposal.overlaps:
             raise Tampered("it misstates which of its rows were registered before.")
 
-    def _overlaps(self, event: events.Registered) -> dict[str, tuple[events.Overlap, ...]]:
-        own, registered, found = [*event.plan.row_sets()], self.state.listed("row sets"), {}
+    def _overlaps(self, event: events.RowsEvent) -> dict[str, tuple[events.Overlap, ...]]:
+        own, registered, found = [*event.row_sets()], self.state.listed("row sets"), {}
         for rows in own:
             # Any set that holds one of its rows overlaps the first that held it.
             firsts = set(map(self._first_holder.get, self._rows(rows))) - {None}
@@ -101,7 +101,7 @@ class Replay:
             found[rows] = overlaps(rows, own, suspects, registered, self._rows, self._rules)
         return found
 
-    def _learn_rows(self, event: events.Registered) -> None:
+    def _learn_rows(self, event: events.RowsEvent) -> None:
         for rows in event.overlaps:
             new = filterfalse(self._first_holder.__contains__, self._rows(rows))
             self._first_holder |= dict.fromkeys(new, rows)

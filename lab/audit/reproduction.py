@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from instruments import InstrumentError, Interruption
 from instruments.stats.base import Statistic
+from lab.advisor import tries
 from lab.advisor.judging import judge, usable_outputs
 from lab.advisor.records import CellRecord
 from lab.advisor.state import State
@@ -157,8 +158,9 @@ class Reproducer:
         except BadInput as left_out:
             return "skipped", [left_out.message]
         self.used.add(step.use)
+        level = self.journal.read(lambda state: tries.level_for(state, self.plan.id, phase.name, step.name))
         try:
-            output = run_step(step.use, options, self._carry_out, self.fresh, progress)
+            output = run_step(step.use, options, self._carry_out, self.fresh, progress, level=level)
         except Interruption:
             raise
         except InstrumentError as error:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from lab.advisor.tries import percent as level
 from lab.rehearsal.report import CellRun, Estimate, GatePower, Range, Rate, Rehearsed
 from lab.render.page import Page
 
@@ -9,7 +10,8 @@ CELLS_NAMED = 4
 
 
 def draw(page: Page, rehearsed: Rehearsed) -> None:
-    page.say(f"Rehearsal of {rehearsed.id}. Nothing was recorded.", style="bold")
+    recorded = f"Entry {rehearsed.entry} records its rows as seen" if rehearsed.entry else "Nothing was recorded"
+    page.say(f"Rehearsal of {rehearsed.id}. {recorded}.", style="bold")
     if rehearsed.cells:
         page.heading("One run, on stand-in rows and other seeds")
         _cells(page, rehearsed.cells)
@@ -58,8 +60,16 @@ def _estimate(page: Page, estimate: Estimate) -> None:
 
 
 def _gate(page: Page, gate: GatePower) -> None:
-    for title, scenario in (("Power at the stated effect", gate.effect), ("False passes at no effect", gate.no_effect)):
+    for title, scenario in (
+        ("Passes at the stated effect", gate.effect),
+        ("False passes at no effect", gate.no_effect),
+    ):
         page.say(f"{title}: {_percent(scenario.passes)}", 2)
+        if gate.level:
+            what = "Power" if scenario is gate.effect else "False confirmations"
+            page.say(
+                f"{what} at the level of try {gate.number} ({level(gate.level)}): {_percent(scenario.confirms)}", 2
+            )
         for tally in scenario.tallies:
             example = "" if tally.kind == "check missed" else f" For example, {tally.example.rstrip('.')}."
             page.say(f"{tally.kind.capitalize()} in {_percent(tally.rate)}: {tally.what}.{example}", 4)

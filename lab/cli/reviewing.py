@@ -100,7 +100,9 @@ def approve(
     clear_rows: Annotated[
         bool, typer.Option("--clear-rows", help="For an amendment: the crash gave nothing of its rows away.")
     ] = False,
-    waive: Annotated[list[str] | None, typer.Option(metavar="CHALLENGE", help="Waive a challenge to a claim.")] = None,
+    waive: Annotated[
+        list[str] | None, typer.Option(metavar="CHALLENGE", help="Of a claim or, in advance, of a protocol that waits.")
+    ] = None,
 ) -> None:
     """Admit a protocol that waits for a reviewer, or release one that a surprise halted."""
     view = shell.lab.approve(subject, reason, key=key, follow_up=follow_up, clear_rows=clear_rows, waive=waive or ())
@@ -109,8 +111,22 @@ def approve(
 
 @reviews
 def reject(shell: Shell, subject: Id, reason: Reason = "", key: Key = None) -> None:
-    """End a protocol that waits or is halted, or a blocked claim."""
+    """End a protocol that waits or is halted, or a claim that is blocked or contested."""
     shell.show(shell.lab.reject(subject, reason, key=key), terminal.status)
+
+
+@reviews
+def question(
+    shell: Shell,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None,
+    reason: Reason = "",
+    key: Key = None,
+) -> None:
+    """Open a question, with an error budget of its own. Without NAME, list the questions and their next tries."""
+    if name is None:
+        shell.show(shell.lab.questions(), terminal.questions)
+    else:
+        shell.show(shell.lab.question(name, reason, key=key), lambda page, view: terminal.questions(page, [view]))
 
 
 @reviews

@@ -127,7 +127,7 @@ def rehearse(
         int | None, typer.Option(metavar="N", help="Simulated trials at the effect, and again at none. Default: 200.")
     ] = None,
 ) -> int:
-    """Try a draft on stand-in rows or simulated tables, for crashes, power and cost. Record nothing."""
+    """Try a draft on stand-in rows or simulated tables, for crashes, power and cost. The rows then count as seen."""
     from lab.cli.rehearsal_output import draw
 
     stand_ins = {}

@@ -102,4 +102,4 @@ class Story:
 
 def _measured(check: CheckView) -> str:
     assert check.value is not None
-    return f"{check.metric} is {number(check.value, check.bar)}, and had to be {check.wording}"
+    return f"{check.metric} is {number(check.value, check.apart_from)}, and had to be {check.wording}"

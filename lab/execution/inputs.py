@@ -8,10 +8,11 @@ from tempfile import mkdtemp
 from instruments import Handle, InputError, Interruption, Model
 from instruments.models.locate import Located, link_files, snapshot_with
 from lab.registration import catalogue
+from lab.registration.binding import Subject
 from lab.registration.model_pins import hash_files
 from lab.registration.pinning import files_under, handle_of
 from lab.schema.events import Pins
-from lab.schema.plan import ModelPin, Plan, ResultPin
+from lab.schema.plan import ModelPin, Plan, ResultPin, SubjectPin
 from lab.store.journal import Journal
 from lab.store.outputs import result_table
 from lab.store.paths import LabPaths
@@ -34,6 +35,8 @@ class Inputs(dict[str, Handle]):
         if isinstance(pin, ResultPin):
             where = (pin.protocol, pin.phase, pin.step, pin.table, pin.cells)
             self[name] = self._journal.read(lambda state: result_table(state, self._blobs, *where)[1])
+        elif isinstance(pin, SubjectPin):
+            self[name] = Subject(name=pin.name)
         elif isinstance(pin, ModelPin):
             self[name] = handle_of(pin, self._model(pin))
         else:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from instruments import InstrumentError, Interruption
-from lab.advisor import stages
+from lab.advisor import stages, tries
 from lab.advisor.judging import usable_outputs
 from lab.advisor.pins import pins_of
 from lab.advisor.records import OPEN
@@ -105,7 +105,7 @@ class Runner:
         except BaseException as error:
             cause = _cause_of(error)
             with suppress(LedgerError, OSError):  # On a full disk the next command records it.
-                self._end("interrupted", cause)
+                self._end("interrupted", cause, machine_fault=isinstance(error, Interruption | OSError))
             if isinstance(error, Interruption | OSError):
                 fix = f"{getattr(error, 'fix', '')} ".lstrip() + advise("{run} resumes it.", id=self.plan.id)
                 raise EnvironmentFailed(f"The run was interrupted, with no verdict. {cause}", fix) from error
@@ -118,9 +118,11 @@ class Runner:
         self._cells_ended = len(current) - sum(map(current.count, OPEN)), len(current)
         return stages.next_cell(state, self.plan.id)
 
-    def _end(self, outcome: Any, cause: str) -> None:
+    def _end(self, outcome: Any, cause: str, *, machine_fault: bool = False) -> None:
         ending = {"outcome": outcome, "cause": self._public(cause), "log": self._take_log()}
-        self.journal.commit(events.RunEnded(protocol=self.plan.id, spent=self.meter.spent, **ending))
+        self.journal.commit(
+            events.RunEnded(protocol=self.plan.id, spent=self.meter.spent, machine_fault=machine_fault, **ending)
+        )
 
     def _cell(self, phase: Phase, cell: Cell) -> None:
         here: dict[str, Any] = {"protocol": self.plan.id, "phase": phase.name, "cell": cell.name}
@@ -162,8 +164,17 @@ class Runner:
             self.journal.commit(done)
 
         options = self.journal.read_cached(lambda state: self._binder(state, phase, cell).bind(step.options))
+        level = self.journal.read_cached(lambda state: tries.level_for(state, self.plan.id, phase.name, step.name))
         return run_step(
-            step.use, options, carry_out, self.outputs, progress, finished=finished, on_plan=charge, on_shard=record
+            step.use,
+            options,
+            carry_out,
+            self.outputs,
+            progress,
+            level=level,
+            finished=finished,
+            on_plan=charge,
+            on_shard=record,
         )
 
     def _binder(self, state: State, phase: Phase, cell: Cell) -> Binder:

@@ -21,6 +21,7 @@ def run_step(
     outputs: Store[T],
     progress: Callable[[float], None] = lambda _share: None,
     *,
+    level: float | None = None,
     finished: Mapping[int, T] = {},
     on_plan: Callable[[str, int], None] = lambda _device, _shards_left: None,
     on_shard: Callable[[int, T], None] = lambda _number, _output: None,
@@ -36,13 +37,17 @@ def run_step(
     [(_, (shards, device))] = answers({0: PlanShards(use, options)})
     on_plan(device, len(shards) - len(parts))
     if len(shards) == 1:
-        last: Task = RunShard(use, options, shards[0], is_whole=True)
+        last: Task = RunShard(use, options, shards[0], is_whole=True, level=level)
     else:
-        left = {n: RunShard(use, options, shard, is_whole=False) for n, shard in enumerate(shards) if n not in parts}
+        left = {
+            n: RunShard(use, options, shard, is_whole=False, level=level)
+            for n, shard in enumerate(shards)
+            if n not in parts
+        }
         for number, packed in answers(left):
             parts[number] = outputs.store(packed)
             on_shard(number, parts[number])
-        last = Finish(use, options, [outputs.packed(parts[n]) for n in range(len(shards))])
+        last = Finish(use, options, [outputs.packed(parts[n]) for n in range(len(shards))], level=level)
     [whole] = [outputs.store(packed) for _, packed in answers({0: last})]
     progress(1)
     return whole

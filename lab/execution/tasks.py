@@ -54,6 +54,7 @@ class Task:
     use: str
     options: dict[str, Any]
     sandbox: Sandbox | None = field(default=None, kw_only=True)
+    level: float | None = field(default=None, kw_only=True)
 
     @property
     def ends_step(self) -> bool:
@@ -73,9 +74,10 @@ class Task:
     def context(self, instrument: Instrument, folder: Path, progress: Callable[[float], None]) -> Context:
         own = _fresh(folder).resolve()
         if self.sandbox is None:
-            return Context(own, progress)
+            return Context(own, progress, level=self.level)
         files = [one.path / file for one in leaves(self.options, Model) for file in files_of(one)]
-        return Context(own, progress, self.confinement(own, files, gpu=instrument.device_used().startswith("cuda")))
+        confine = self.confinement(own, files, gpu=instrument.device_used().startswith("cuda"))
+        return Context(own, progress, confine, self.level)
 
     def confinement(self, own: Path, readable: Collection[Path], *, gpu: bool) -> Confine | None:
         return partial(self.sandbox.around, writable=[own], readable=readable, gpu=gpu) if self.sandbox else None
@@ -159,13 +161,16 @@ def _finite(metric: Metric) -> Metric:
     """Plain finite floats, which are all that the ledger can hold."""
     if metric.value is None or not math.isfinite(metric.value):
         return Metric.invalid(metric.reason or "it is not a finite number")
+    at_level = metric.at_level if metric.at_level and all(map(math.isfinite, metric.at_level)) else None
+    caveat = metric.caveat if at_level or not metric.at_level else "it is not finite"
+    plain = Metric(float(metric.value), at_level=at_level and (float(at_level[0]), float(at_level[1])), caveat=caveat)
     if metric.low is None or metric.high is None:
-        return Metric(float(metric.value), reason=metric.reason)
+        return replace(plain, reason=metric.reason)
     intervals = []
     for low, high in ((metric.low, metric.high), *metric.wider):
         if not (math.isfinite(low) and math.isfinite(high)):
             break
         intervals.append((float(low), float(high)))
     if not intervals:
-        return Metric(float(metric.value), reason=metric.reason or "its interval is not finite")
-    return Metric(float(metric.value), *intervals[0], metric.reason, tuple(intervals[1:]))
+        return replace(plain, reason=metric.reason or "its interval is not finite")
+    return replace(plain, low=intervals[0][0], high=intervals[0][1], reason=metric.reason, wider=tuple(intervals[1:]))

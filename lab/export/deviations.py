@@ -48,7 +48,8 @@ def _departures(state: State, event: events.Event) -> Iterator[tuple[str, str, s
             yield event.protocol, event.protocol, f"halted by a surprise in {event.phase}/{event.cell}", "as planned"
         case events.Reviewed() if state.has(event.subject):
             by = state.reviewers().get(event.signer or "", "self-review")
-            yield event.subject, event.subject, f"{_DECISIONS[event.decision]}, by {by}", event.reason
+            waiving = f", waiving {' and '.join(event.challenges)}" * bool(event.challenges)
+            yield event.subject, event.subject, f"{_DECISIONS[event.decision]}{waiving}, by {by}", event.reason
 
 
 def _timing(state: State, protocol: str, seq: int) -> str:

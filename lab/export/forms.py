@@ -4,11 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from lab.advisor.labels import is_witnessed, reuse
+from lab.advisor.labels import is_witnessed
+from lab.advisor.sightings import reuse
 from lab.advisor.state import State
 from lab.export.documents import Block, Heading, Items
+from lab.queries.budget import try_view
 from lab.queries.numbers import count
-from lab.schema.plan import CodePin, DataPin, ModelPin, Phase, Pin, Plan
+from lab.schema.plan import CodePin, DataPin, ModelPin, Phase, Pin, Plan, SubjectPin
 from ledger import Entry
 
 FOR_THE_AUTHORS = "Not in the protocol: for the authors to fill in."
@@ -186,6 +188,7 @@ class Answers:
             f"{phase.name}: {' and '.join(f'{check.metric} {check.wording}' for check in gate.checks)}, in "
             f"{phase.passes_needed} of {count(len(phase.cells), 'cell')}"
             f"{', with the Holm correction' * bool(gate.correction)}."
+            + (f" It is {given.wording}." if (given := try_view(self.state, self.plan.id, phase.name)) else "")
             for phase in self.phases
             if (gate := phase.gate)
         ]
@@ -242,6 +245,8 @@ def _described(pin: Pin) -> str:
     match pin:
         case ModelPin():
             return f"the model {pin.name}{f' at {pin.revision}' * bool(pin.revision)}, pinned as {pin.sha256}"
+        case SubjectPin():
+            return f"the system {pin.name}, known only by its name"
         case DataPin():
             return f"the data {pin.name}, from row {pin.first_row}, its rows pinned as {pin.rows.sha256}"
         case CodePin():

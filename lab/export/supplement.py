@@ -6,6 +6,7 @@ from lab.advisor.state import State
 from lab.export.deviations import deviations
 from lab.export.documents import Block, Heading, Items, Table
 from lab.export.forms import when
+from lab.queries.claims import ClaimStatus, claim_status
 from lab.queries.numbers import count, number, with_interval
 from lab.queries.status import CheckView, IsAlive, ProtocolStatus, protocol_status, related_failures
 from lab.schema import events
@@ -23,19 +24,22 @@ def supplement(state: State, ledger: Ledger, head: Entry, protocol: str | None, 
         entries = ledger.pick(sorted(map(int, numbers)))
     else:
         entries = [entry for entry in ledger.entries() if entry.seq <= head.seq]
+    claims = sorted({claim for view in views for claim in view.claims}, key=state.listed("claims").index)
     by_seq = {entry.seq: entry for entry in entries}
     scope = f"{protocol} and what bears on it: {len(names)} of" if protocol else "all"
     return [
         Heading("Preregistration supplement", 1),
         f"This covers {scope} the lab's {count(len(everything), 'registered protocol')}, as of entry {head.seq}.",
         Items([f"Lab: {ledger.id}", f"Head: {head.hash}"]),
+        Heading("Claims"),
+        *([block for name in claims for block in _claim(claim_status(state, name))] or ["None."]),
         Heading("Protocols"),
         _table(
             ("protocol", "title", "kind", "registered", "hash", "state"),
             [(v.id, v.title, v.kind, f"entry {v.entry}, {when(by_seq[v.entry])}", v.hash[:12], v.state) for v in views],
         ),
         Heading("Gates"),
-        _table(("gate", "cells that must pass", "passed", "outcome"), _gates(views)),
+        _table(("gate", "cells that must pass", "passed", "outcome", "error budget"), _gates(views)),
         Heading("Checks"),
         _table(("cell", "registered bar", "measured", "check", "verdict", "labels"), _checks(views)),
         Heading("Deviations"),
@@ -65,6 +69,21 @@ def _family(state: State, protocol: str) -> list[str]:
     return sorted(found, key=state.entry)
 
 
+def _claim(view: ClaimStatus) -> Iterator[Block]:
+    yield Heading(f"{view.id} ({', '.join((view.state, *view.labels))}): {view.title}", 3)
+    yield view.note
+    for statement in view.statements:
+        for finding in statement.findings:
+            yield f"{'Confirmed' if view.state == 'shipped' else 'Proposed'}, by {finding.cell}: {finding.sentence}"
+            yield Items([f"{heading}: {text}" for heading, text in finding.facts.items()])
+        opening = "In the author's words" if statement.findings else statement.status.capitalize()
+        yield f"{opening}: {statement.text}"
+    yield Items([f"Open challenge {name}: {text}" for name, text in view.challenges.items()])
+    yield Items([review.wording for review in view.reviews])
+    if view.failures:
+        yield f"Failures beside it: {', '.join(cell.path for cell in view.failures)}"
+
+
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Block:
     return Table(header, listed) if (listed := list(rows)) else "None."
 
@@ -73,9 +92,10 @@ def _gates(views: Sequence[ProtocolStatus]) -> Iterator[Sequence[str]]:
     for path, phase in ((f"{view.id}/{name}", phase) for view in views for name, phase in view.phases.items()):
         if phase.passes_needed:
             passed = sum(cell.state == "passed" for cell in phase.cells.values())
-            yield path, f"{phase.passes_needed} of {len(phase.cells)}", str(passed), phase.state
+            budget = phase.error_budget.wording if phase.error_budget else ""
+            yield path, f"{phase.passes_needed} of {len(phase.cells)}", str(passed), phase.state, budget
         elif phase.planned:
-            yield path, "not yet designed", "", "planned" if phase.state == "registered" else phase.state
+            yield path, "not yet designed", "", "planned" if phase.state == "registered" else phase.state, ""
 
 
 def _checks(views: Sequence[ProtocolStatus]) -> Iterator[Sequence[str]]:
@@ -92,7 +112,7 @@ def _measured(check: CheckView) -> str:
     reading = check.reading
     if not reading or reading.value is None:
         return (reading and reading.reason) or ""
-    return with_interval(reading.value, reading.low, reading.high, check.bar)
+    return with_interval(reading.value, reading.low, reading.high, check.apart_from)
 
 
 def _refusals(entries: Sequence[Entry]) -> Iterator[Sequence[str]]:

@@ -1,22 +1,27 @@
 """A claim as it reads today: figures filled in, with its bars and every failure among its kin."""
 
-import re
+from collections.abc import Iterator
 
-from lab.advisor import citations, figures, kinship, stages
-from lab.advisor.labels import earlier_runs
+from lab.advisor import citations, figures, kinship, replicas, stages
+from lab.advisor.challenges import confirmed_by
 from lab.advisor.records import BAD, CellRecord, Review
+from lab.advisor.sightings import earlier_runs
 from lab.advisor.state import State
+from lab.queries.findings import Finding, finding
 from lab.queries.numbers import with_interval
 from lab.queries.status import CellStatus, cell_status, readings_of, related_failures
-from lab.schema.claim import FIGURE, Search
+from lab.schema.claim import FIGURE, Search, Statement
 from lab.schema.fixes import advise
 from lab.schema.value import FixText, Value
+
+_FIRST_STEP = {"blocked": "Answer each open challenge.", "contested": "Its author narrows or retracts it."}
 
 
 class StatementView(Value):
     status: str
-    text: str
-    cells: list[CellStatus]  # Those cited, and their replications.
+    findings: list[Finding]  # What is confirmed, in the lab's words.
+    text: str  # In the author's.
+    cells: list[CellStatus]  # Those cited, and their replicas.
     reused: list[str]  # Cells that `confirmed` does not reach, since their data had been seen.
     readings: list[str]
 
@@ -43,30 +48,47 @@ class ClaimStatus(Value):
     reviews: tuple[Review, ...]
     next: list[FixText]
 
+    @property
+    def failures(self) -> list[CellStatus]:
+        """Those that it cites, and those among its kin."""
+        cited = (cell for statement in self.statements for cell in statement.cells if cell.failure)
+        return list({cell.path: cell for cell in (*cited, *self.related_failures)}.values())
+
+
+def pieces(state: State, statement: Statement) -> Iterator[tuple[str, str | None]]:
+    """Its text, in which each figure is filled in, and comes with its reference."""
+    for index, piece in enumerate(FIGURE.split(statement.text)):
+        if index % 2 == 0:
+            yield piece, None
+            continue
+        figure = figures.figure(state, piece)
+        low, high = figure.interval or (None, None)
+        yield with_interval(figure.value, low, high, figure.apart_from), piece.strip()
+        if figure.mark and statement.status == "confirmed":
+            yield f" ({figure.mark})", None
+
 
 def claim_status(state: State, name: str, most_failures: int | None = None) -> ClaimStatus:
     record = state.claim(name)
     assert record
     claim = record.claim
 
-    def filled(match: re.Match[str]) -> str:
-        figure = figures.figure(state, match[1])
-        return with_interval(figure.value, *figure.interval or (None, None))
-
     statements, cited = [], dict[str, CellRecord]()
     for statement, paths in zip(claim.statements, record.cells, strict=True):
         own = [state.cell(path) for path in paths]
-        cells = {
-            cell.path: cell for cell in (*own, *(other for c in own for other in citations.replications(state, c)))
-        }
+        alike = {(cell.protocol, cell.phase, replicas.key_of(cell)): cell for cell in own}.values()
+        others = (other for c in alike for other in (*citations.replications(state, c), *replicas.replicas(state, c)))
+        cells = {cell.path: cell for cell in (*own, *others)}
         cited |= cells
         views = [cell_status(state, cell) for cell in cells.values()]
+        confirmed = confirmed_by(state, statement, own)
         statements.append(
             StatementView(
                 status=statement.status,
-                text=FIGURE.sub(filled, statement.text),
+                findings=[finding(state, cell) for cell in confirmed],
+                text="".join(text for text, _ in pieces(state, statement)),
                 cells=views,
-                reused=[view.path for view in views if view.reused],
+                reused=[view.path for view in views if view.reused and view.path not in {c.path for c in confirmed}],
                 readings=[
                     text for protocol in dict.fromkeys(c.protocol for c in own) for text in readings_of(state, protocol)
                 ],
@@ -81,7 +103,7 @@ def claim_status(state: State, name: str, most_failures: int | None = None) -> C
     self_reviewed = any(review.reviewer is None for review in record.reviews) or any(
         "self-reviewed" in cell.labels for statement in statements for cell in statement.cells
     )
-    waiver = advise("Or a reviewer waives one: {approve}.", id=name, waive=next(iter(record.challenges), ""))
+    waiver = advise("Or a reviewer waives what is open: {approve}.", id=name, waive=[*record.challenges])
     return ClaimStatus(
         id=name,
         hash=record.hash,
@@ -97,6 +119,8 @@ def claim_status(state: State, name: str, most_failures: int | None = None) -> C
         earlier_runs=list(
             dict.fromkeys(
                 f"{other} ({state.plan(other).kind}, {stages.protocol_stage(state, other)})"
+                if state.has(other)
+                else other
                 for cell in (() if most_failures else cited.values())
                 for other in earlier_runs(state, cell)
             )
@@ -110,5 +134,5 @@ def claim_status(state: State, name: str, most_failures: int | None = None) -> C
         challenges=record.challenges,
         waived=record.waived,
         reviews=record.reviews,
-        next=["Answer each open challenge.", waiver] if record.state == "blocked" else [],
+        next=[_FIRST_STEP[record.state], waiver] if record.waits else [],
     )

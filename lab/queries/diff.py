@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from lab.schema.plan import CodePin, DataPin, ModelPin, Plan, ResultPin
+from lab.schema.plan import CodePin, DataPin, ModelPin, Plan, ResultPin, SubjectPin
 from lab.schema.value import Value
 
 MAX_FILE_BYTES = 1 << 20
@@ -74,6 +74,7 @@ def _file_diff(name: str, old: bytes | None, new: bytes | None) -> str:
 def _facts(plan: Plan) -> Iterator[Fact]:
     yield from (("title", "prose", plan.title), ("hypothesis", "prose", plan.hypothesis))
     yield from (("kind", "structure", plan.kind), ("seed", "seed", plan.seed))
+    yield "question", "structure", plan.question
     yield from ((f"budget.{name}", "setup", value) for name, value in plan.budget)
     yield from ((f"after.{after.protocol}", "structure", after.relation) for after in plan.after)
     yield from ((f"instruments.{name}", "setup", str(pin)[:12]) for name, pin in plan.instruments.items())
@@ -83,6 +84,8 @@ def _facts(plan: Plan) -> Iterator[Fact]:
         match pin:
             case ModelPin():
                 yield f"inputs.{name}", "model", f"{pin.name} ({pin.sha256[:12]})"
+            case SubjectPin():
+                yield f"inputs.{name}", "model", pin.name
             case DataPin():
                 rows = f"{pin.rows.count} {'training ' * pin.training}rows from {pin.first_row}"
                 yield f"inputs.{name}", "rows", f"{pin.name}, {rows} ({pin.rows.sha256[:12]})"

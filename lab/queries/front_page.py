@@ -1,9 +1,11 @@
 """The whole lab at a glance, as `lab status --json` gives it."""
 
 from lab.advisor.state import State
+from lab.queries.budget import QuestionView, question_view
 from lab.queries.claims import ClaimStatus, claim_status
 from lab.queries.status import IsAlive, ProtocolStatus, protocol_status
 from lab.schema.fixes import advise
+from lab.schema.terms import FIRST_QUESTION
 from lab.schema.value import FixText, Value
 from ledger import sshsig
 
@@ -22,6 +24,7 @@ class FrontPage(Value):
     head: str
     entries: int
     attention: list[Attention]
+    questions: list[QuestionView]
     claims: list[ClaimStatus]
     protocols: list[ProtocolStatus]
     unreported: tuple[str, ...]  # Protocols with a verdict that no claim reports.
@@ -41,6 +44,7 @@ def front_page(state: State, head: str, entries: int, is_alive: IsAlive, everyth
         head=head,
         entries=entries,
         attention=[item for item in attention if item.state != "running"],
+        questions=[question_view(state, name) for name in (FIRST_QUESTION, *latest("questions"))],
         claims=[claim_status(state, name, most) for name in latest("claims", RECENT // 2)],
         protocols=[protocol_status(state, name, is_alive, most) for name in latest("protocols")],
         unreported=latest("unreported"),

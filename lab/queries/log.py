@@ -49,6 +49,10 @@ def _summary(event: events.Event) -> str:
             return f"{subject} {' '.join((event.decision, *event.challenges))}: {event.reason}".rstrip(": ")
         case events.Withdrawn() | events.Retracted():
             return f"{subject}: {event.reason}"
+        case events.QuestionOpened():
+            return f"{event.name}: {event.reason}"
+        case events.RehearsalStarted():
+            return f"of {event.draft}"
         case events.Enrolled():
             return event.name
         case events.Witnessed():

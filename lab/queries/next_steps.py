@@ -1,16 +1,18 @@
 """The next honest action, for a protocol in any state."""
 
-from lab.advisor import citations, stages
+from lab.advisor import citations, sightings, stages, tries
+from lab.advisor.challenges import PER_ROW
 from lab.advisor.records import Stage
 from lab.advisor.rules.disclose import way_forward
 from lab.advisor.state import State
+from lab.queries.budget import short_of_level
 from lab.schema.fixes import advise
 
 
 def next_steps(state: State, protocol: str, stage: Stage) -> list[str]:
     progress = state.progress(protocol)
     if progress.awaiting:
-        return [advise("A reviewer admits it with {approve}, or ends it with {reject}.", id=protocol)]
+        return _to_admit(state, protocol)
     if stage == "halted":
         halt = progress.halts[-1]
         follow_up = (
@@ -34,6 +36,23 @@ def next_steps(state: State, protocol: str, stage: Stage) -> list[str]:
     return _once_finished(state, protocol, stage) or ["Nothing is owed."]
 
 
+def _to_admit(state: State, protocol: str) -> list[str]:
+    steps = [advise("A reviewer admits it with {approve}, or ends it with {reject}.", id=protocol)]
+    if cleared := state.progress(protocol).cleared:
+        steps.append(f"Once admitted it may confirm on the rows that {', '.join(cleared)} ran on.")
+    gated = [cell for cell in state.cells(protocol) if cell.binding]
+    foreseen = (
+        ("multiplicity", tries.needs_a_rate, "a number that has no error rate"),
+        ("reuse", sightings.reuse, "rows that were seen"),
+    )
+    for challenge, arises, what in foreseen:
+        if any(arises(state, cell) for cell in gated):
+            steps.append(
+                advise(f"To let it confirm on {what}, in the same review: {{approve}}.", id=protocol, waive=challenge)
+            )
+    return steps
+
+
 def _once_finished(state: State, protocol: str, stage: Stage) -> list[str]:
     plan, progress, cells = state.plan(protocol), state.progress(protocol), state.cells(protocol)
     steps = []
@@ -46,6 +65,9 @@ def _once_finished(state: State, protocol: str, stage: Stage) -> list[str]:
         steps.append(f"It is followed by {', '.join(followers[-5:])}.")
     elif failure and stage != "passed":
         steps.append(way_forward(state, failure))
+    elif short := next((cell for cell in cells if short_of_level(state, cell)), None):
+        no_rate = tries.needs_a_rate(state, short)
+        steps.append("To confirm it without a reviewer: " + (PER_ROW if no_rate else way_forward(state, short)))
     elif any(cell.outdated and cell.started for cell in cells):
         steps.append(
             f"Register it under a new id. What it ran on counts as seen, unless a reviewer clears it for an amendment: "

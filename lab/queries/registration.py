@@ -1,10 +1,12 @@
 """What `lab check`, `lab register` and `lab show` tell about a plan."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from lab.advisor.labels import reuse, share_trained_on, way_to_prospective
+from lab.advisor import tries
+from lab.advisor.challenges import PER_ROW
+from lab.advisor.sightings import reuse, share_trained_on, way_to_prospective
 from lab.advisor.state import State
 from lab.queries.diff import Diff, diff
 from lab.queries.status import ProtocolStatus, logs_of, protocol_status
@@ -43,22 +45,23 @@ class Shown(Value):
 
 def checked(state: State, plan: Plan, advice: list[str], read: Callable[[str], bytes | None]) -> Checked:
     status = protocol_status(state, plan.id, lambda _: True, MOST_FAILURES)
-    gated = [cell for cell in state.cells(plan.id) if cell.binding]
-    doubts = [
-        *(
-            f"{share:.1%} of the rows that `{cell.phase}` is judged on are also training rows. Keep the two apart."
-            for cell in gated
-            if (share := share_trained_on(state, cell))
-        ),
-        *(
-            f"`{cell.phase}` reuses data, so a pass cannot be `confirmed`. " + way_to_prospective(state, cell)
-            for cell in gated
-            if reuse(state, cell)
-        ),
+    advice = list(dict.fromkeys((*advice, *doubts(state, plan.id))))
+    amendments = [
+        diff(state.plan(old), plan, read) for old in (*plan.related("amendment"), *plan.related("correction"))
     ]
-    advice = list(dict.fromkeys((*advice, *doubts)))
-    amendments = [diff(state.plan(old), plan, read) for old in plan.related("amendment")]
     return Checked(**dict(status), advice=advice, amendments=amendments)
+
+
+def doubts(state: State, protocol: str) -> Iterator[str]:
+    """The advice that follows from what else is on record."""
+    for cell in (cell for cell in state.cells(protocol) if cell.binding):
+        if share := share_trained_on(state, cell):
+            yield f"{share:.1%} of the rows that `{cell.phase}` is judged on are also training rows. Keep the two apart."
+        if reuse(state, cell):
+            yield f"`{cell.phase}` reuses data, which will raise `reuse`. " + way_to_prospective(state, cell)
+        if tries.needs_a_rate(state, cell):
+            why = "a number that the program reports has no error rate, and confirms only on an undivided first try"
+            yield f"A pass of `{cell.phase}` will raise `multiplicity`: {why}. {PER_ROW}"
 
 
 def shown(state: State, protocol: str, ledger: Ledger, blobs: Blobs, with_logs: bool) -> Shown:

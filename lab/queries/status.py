@@ -6,9 +6,12 @@ from typing import Literal
 
 from lab.advisor import citations, contests, kinship, stages
 from lab.advisor.judging import Finding, judge, usable_outputs
-from lab.advisor.labels import Reuse, labels, reuse
+from lab.advisor.labels import labels
 from lab.advisor.records import Attempt, CellRecord, Review, Stage
+from lab.advisor.relations import ANSWERS
+from lab.advisor.sightings import Reuse, other_systems, reuse, seen
 from lab.advisor.state import State
+from lab.queries.budget import TryView, short_of_level, try_view
 from lab.queries.next_steps import next_steps
 from lab.schema.events import Spent
 from lab.schema.terms import After, Budget, Check
@@ -39,6 +42,11 @@ class CheckView(Value):
         return self.role == "surprise" and self.outcome == "held"
 
     @property
+    def apart_from(self) -> float | None:
+        """What its numbers must not be rounded onto, unless only round-off keeps them from it."""
+        return None if self.value == self.bar else self.bar
+
+    @property
     def end(self) -> str:
         """`low` or `high` if an end of the interval is checked, else empty."""
         end = Check(metric=self.metric, above=self.bar).end
@@ -60,6 +68,9 @@ class CellStatus(Value):
     note: str  # Why it was cancelled, or how else it ended early.
     failure: bool
     reused: Reuse | None
+    stray_rows: int | None  # Seen before, and too few to matter.
+    other_systems: int | None  # Models and subjects that had been run on its rows.
+    short_of_level: list[str]  # Why it passed, yet does not hold at its level.
     entry: int | None  # At which it ended.
     logs: dict[str, str]
 
@@ -75,6 +86,7 @@ class PhaseStatus(Value):
     needs: tuple[str, ...]
     planned: str | None
     passes_needed: int | None
+    error_budget: TryView | None
     cells: dict[str, CellStatus]
 
 
@@ -122,6 +134,7 @@ def protocol_status(state: State, protocol: str, is_alive: IsAlive, most_failure
             needs=phase.needs,
             planned=phase.planned,
             passes_needed=phase.passes_needed if phase.gate else None,
+            error_budget=try_view(state, protocol, phase.name),
             cells={
                 n: (view := views[f"{protocol}/{phase.name}/{n}"]).replace(state=actual(view.state)) for n in phase.cell
             },
@@ -179,6 +192,8 @@ def related_failures(state: State, cells: list[CellRecord], most: int | None = N
     for protocol in dict.fromkeys(cell.protocol for cell in cells):
         for after in state.plan(protocol).after:
             found.update((other.path, other) for other in state.cells(after.protocol) if other.failure)
+        for earlier in () if most else state.ancestors(protocol, ANSWERS):
+            found.update((other.path, other) for other in state.cells(earlier) if other.failure)
     alike = {(cell.protocol, cell.profile.kin_keys, cell.profile.rows, cell.profile.other_rows): cell for cell in cells}
     for cell in alike.values():
         found.update((other.path, other) for other in islice(kinship.kin(state, cell, kinship.FAILURES), most))
@@ -210,6 +225,7 @@ def cell_status(state: State, cell: CellRecord) -> CellStatus:
         )
 
     crash = [f"{cell.crash.step} crashed: {cell.crash.message}"] if cell.crash and not cell.note else []
+    reused = reuse(state, cell) if phase.gate else None
     return CellStatus(
         path=cell.path,
         state=stage,
@@ -219,7 +235,10 @@ def cell_status(state: State, cell: CellRecord) -> CellStatus:
         grounds=[*crash, *filter(None, [cell.note]), *judgement.grounds] if judged else [],
         note=cell.note,
         failure=cell.failure,
-        reused=reuse(state, cell) if phase.gate else None,
+        reused=reused,
+        stray_rows=stray.rows if phase.gate and not reused and (stray := seen(state, cell)) else None,
+        other_systems=other_systems(state, cell) or None if phase.gate else None,
+        short_of_level=short_of_level(state, cell),
         entry=cell.ended,
         logs=logs_of(cell),
     )

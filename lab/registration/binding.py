@@ -18,6 +18,13 @@ Yield = Mapping[str, Table | Files]
 Yielded = Callable[[str, str], Mapping[str, Yield]]  # By phase and cell, the outputs of each step so far.
 
 
+@dataclass(frozen=True, kw_only=True)
+class Subject(Handle):
+    """An instrument is given its name."""
+
+    name: str
+
+
 @dataclass(frozen=True)
 class Binder:
     inputs: Mapping[str, Handle]
@@ -56,7 +63,7 @@ class Binder:
                 raise InputError(f"`{text}` looks inside what is not a folder of code or files.", "Pass it whole.")
             return replace(handle, ref=text, member=reference.member)
         if not reference.column:
-            return replace(handle, ref=text)
+            return handle.name if isinstance(handle, Subject) else replace(handle, ref=text)
         whole = text.removesuffix(f".{reference.column}")
         if not isinstance(handle, Table):
             raise InputError(f"`{whole}` is not a table, so it has no columns.", f"Write `{whole}`.")

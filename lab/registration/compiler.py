@@ -135,6 +135,9 @@ class Compiler:
                 instrument = self.source.validate(kind, binder.bind(options), place)
                 doubts = self.examine(use, instrument, self.source.folder)
                 outputs[step_name] = declared = instrument.outputs()
+                gated = [check.name for check in written.gate.checks if check.step == step_name] if written.gate else []
+                phrases = {metric: words for metric in gated if (words := instrument.describe(metric))}
+                same_items = instrument.compares_same_items()
             self.advice += [f"{phase}.{step_name}: {doubt}" for doubt in doubts]
             self.declared[phase, name][step_name] = _yield_of(declared, instrument)
             steps.append(
@@ -145,6 +148,8 @@ class Compiler:
                     roles=roles,
                     same_as={metric: spec.same_as for metric, spec in declared.metrics.items() if spec.same_as},
                     max_resumes=kind.max_resumes,
+                    phrases=phrases,
+                    same_items=same_items,
                 )
             )
         self._refuse_unknown_metrics(phase, outputs)
@@ -199,15 +204,18 @@ def _yield_of(declared: Outputs, maker: Instrument) -> Yield:
     columns = [column for name, spec in declared.metrics.items() for column in metric_columns(name, spec.interval)]
     return {
         **({"metrics": Table(columns=tuple(columns))} if columns else {}),
-        **{name: Table(keys=spec.keys, columns=spec.columns) for name, spec in declared.tables.items()},
+        **{
+            name: Table(keys=spec.keys, columns=spec.columns, by_program=maker.traits.runs_code)
+            for name, spec in declared.tables.items()
+        },
         **{name: Files(path=None, maker=maker) for name in declared.files},
     }
 
 
 def _spelt_out(value: Any, written: Any) -> Any:
     """A validated option, with its defaults, in the form that binds to the same option again."""
-    if written == references.SEED:
-        return written
+    if isinstance(written, str) and references.is_reference(written) and not isinstance(value, Handle):
+        return written  # The seed, or a subject.
     match value:
         case Handle():
             return value.ref

@@ -16,9 +16,10 @@ from instruments.data.identity import hash_bytes
 from instruments.data.pointers import pointer_kind
 from instruments.errors import suggest
 from instruments.models.locate import link_files, locate
+from lab.registration.binding import Subject
 from lab.registration.model_pins import pin_model
 from lab.schema.draft import Input
-from lab.schema.plan import CodePin, DataPin, ModelPin, Pin, ResultPin, RowSet
+from lab.schema.plan import CodePin, DataPin, ModelPin, Pin, ResultPin, RowSet, SubjectPin
 from lab.store import row_lists
 from lab.store.snapshots import PIECE_BYTES, pieces_of
 from ledger import canonical
@@ -74,6 +75,8 @@ class Pinner:
     def pin(self, name: str, given: Input) -> tuple[Pin, Handle]:
         if given.result:
             return self.find_result(given.result)
+        if given.subject:
+            return SubjectPin(name=given.subject), Subject(name=given.subject)
         if given.model:
             located = locate(given.model, self.base, given.revision)
             model = pin_model(located)

@@ -1,6 +1,6 @@
 """A protocol on its way to the ledger: pinned, compiled, and ready to be proposed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,6 +31,9 @@ from lab.store.row_lists import RowLists
 from lab.store.temporary import temporary
 from ledger import Blobs
 
+MAX_ADVICE, MAX_ADVICE_CHARACTERS = 50, 500  # That an entry keeps.
+Overlaps = dict[str, tuple[events.Overlap, ...]]
+
 
 @dataclass
 class Submission:
@@ -41,22 +44,25 @@ class Submission:
     paths: LabPaths
     overlap_cache: OverlapCache
     declared: dict[tuple[str, str], dict[str, Yield]]  # By phase and cell, what each step says that it will yield.
-    _overlaps: dict[int, dict[str, tuple[events.Overlap, ...]]] = field(default_factory=dict)
+    _overlaps: dict[int, Overlaps] = field(default_factory=dict)
     _stored: bool = False
 
     def proposal(self, state: State) -> events.Registered:
         """Quick when called again, as under the ledger's lock, unless other data was registered meanwhile."""
-        own, read = [*self.plan.row_sets()], RowLists(Blobs(self.paths.blobs), self.pinner.row_lists).rows
-        registered = state.listed("row sets") if own else ()
+        found = self._overlaps.get(count := len(state.listed("row sets")) if self.plan.row_sets() else 0)
+        if found is None:
+            found = self._overlaps[count] = self.overlaps_of(state, [*self.plan.row_sets()], self.pinner.row_lists)
+        advice = tuple(doubt[:MAX_ADVICE_CHARACTERS] for doubt in self.advice[:MAX_ADVICE])
+        return events.Registered(plan=self.plan, hash=digest(self.plan.as_json()), overlaps=found, advice=advice)
+
+    def overlaps_of(self, state: State, own: list[str], unstored: Mapping[str, bytes]) -> Overlaps:
+        read, registered = RowLists(Blobs(self.paths.blobs), unstored).rows, state.listed("row sets") if own else ()
 
         def of_set(rows: str) -> tuple[events.Overlap, ...]:
             suspects = state.listed(f"overlaps {rows}") or self.overlap_cache.suspects(read(rows), registered)
             return overlaps(rows, own, suspects, registered, read, RULES_VERSION)
 
-        if len(registered) not in self._overlaps:
-            self._overlaps[len(registered)] = {rows: of_set(rows) for rows in own}
-        found = self._overlaps[len(registered)]
-        return events.Registered(plan=self.plan, hash=digest(self.plan.as_json()), overlaps=found)
+        return {rows: of_set(rows) for rows in own}
 
     def store_row_lists(self) -> None:
         """A refusal is replayed too, and needs these."""

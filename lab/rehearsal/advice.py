@@ -26,12 +26,13 @@ def on_gates(plan: Plan, script: Script, gates: list[GatePower]) -> Iterator[str
 
 
 def _on_gate(gate: GatePower) -> Iterator[str]:
-    power, false_passes = gate.effect.passes, gate.no_effect.passes
+    power, false_passes = gate.effect.confirms if gate.level else gate.effect.passes, gate.no_effect.passes
     for tally in gate.effect.tallies:
         if tally.kind in ("guard broke", "check unusable") and tally.rate.value > TOLERATED:
             yield f"`{tally.what}` would cost the verdict in {tally.rate.value:.0%} of runs, though the effect is real."
     if power.value < ENOUGH_POWER:
-        yield f"a real effect passes only {power.value:.0%} of the time, and there is one verdict. Add rows or seeds."
+        does = f"holds at the level of try {gate.number}" if gate.level else "passes"
+        yield f"a real effect {does} only {power.value:.0%} of the time, and there is one verdict. Add rows or seeds."
     if false_passes.low > TOLERATED:
         yield (
             f"it passes {false_passes.value:.0%} of the time with no effect. Gate on the cautious end of an interval "

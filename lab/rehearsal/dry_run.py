@@ -9,6 +9,7 @@ from typing import Any
 
 from instruments import InstrumentError, Role
 from lab.advisor.judging import judge
+from lab.advisor.tries import Allowance, measured_at_level
 from lab.execution.outputs import OutputStore, StoredOutputs
 from lab.execution.step import run_step
 from lab.execution.updates import Update
@@ -45,6 +46,7 @@ class DryRun:
     nodes: Mapping[StepPath, StepNode]
     stand_ins: StandIns
     workers: TimedPool
+    allowances: Mapping[str, Allowance]  # By phase.
     timings: dict[tuple[str, str], list[Timing]] = field(default_factory=dict)  # By phase and cell.
     _outputs: dict[StepPath, Output] = field(default_factory=dict)
     _seeds: dict[object, int] = field(default_factory=dict)
@@ -58,6 +60,9 @@ class DryRun:
         self.workers.start_the_clock()
         due = [(phase, cell) for phase, cell in self.plan.cells() if not phase.planned]
         return [self._cell(phase, cell, (ended, len(due))) for ended, (phase, cell) in enumerate(due)]
+
+    def has_work(self) -> bool:
+        return not all(map(self._obstacle, self.nodes))
 
     def _real_steps(self) -> set[StepPath]:
         """Those that no stand-in and no other seed would change, unless they only prepare for one that would change."""
@@ -111,7 +116,9 @@ class DryRun:
             *(f for f in judge(self.plan, phase, cell, steps, None).findings if f.role == "guard"),
             *(f for f in judge(self.plan, unguarded, cell, steps, None).findings if f.role == "check" and f.why),
         ]
-        return run.replace(grounds=[found.ground for found in findings if found.outcome != "held"])
+        withheld = (one for one in measured_at_level(self.plan, phase, cell.name, steps) if one.end is None)
+        grounds = [f"{one.check.metric} has no interval at its level: {one.caveat}" for one in withheld if one.caveat]
+        return run.replace(grounds=[*(found.ground for found in findings if found.outcome != "held"), *grounds])
 
     def _yielded(self, phase: str, cell: str) -> dict[str, Yield]:
         paths = ((phase, cell, step.name) for step in self.plan.phase[phase].cell[cell].steps)
@@ -135,9 +142,11 @@ class DryRun:
 
         inputs = self.nodes[phase.name, cell.name, step.name].all_inputs
         scale = max((scale for name, scale in self.stand_ins.scales.items() if name in inputs), default=1)
+        given, checks = self.allowances.get(phase.name), phase.gate.checks if phase.gate else ()
+        level = given.level if given and any(check.step == step.name for check in checks) else None
         options, began = self._options(phase, cell, step), time.monotonic()
         try:
-            return run_step(step.use, options, self.workers.carry_out, self._store, show, on_plan=planned)
+            return run_step(step.use, options, self.workers.carry_out, self._store, show, level=level, on_plan=planned)
         finally:  # A step that was cut short takes at least this long.
             if loaded:
                 device, at = loaded

@@ -10,6 +10,7 @@ from typing import Any
 from scipy.stats import binomtest
 
 from lab.advisor.judging import Judgement, judge
+from lab.advisor.tries import Allowance, measured_at_level
 from lab.execution.updates import Update
 from lab.rehearsal.layout import is_simulated, row_count
 from lab.rehearsal.report import GatePower, Rate, Scenario, Tally
@@ -30,10 +31,12 @@ def rate(count: int, trials: int) -> Rate:
 @dataclass
 class _Counts:
     passes: int = 0
+    confirms: int = 0
     examples: dict[tuple[Any, str], str] = field(default_factory=dict)
     events: Counter[tuple[Any, str]] = field(default_factory=Counter)
 
-    def add(self, phase: Phase, cells: list[tuple[Judgement, Crash | None]]) -> None:
+    def add(self, phase: Phase, cells: list[tuple[Judgement, Crash | None]], held: int) -> None:
+        self.confirms += held >= phase.passes_needed
         self.passes += sum(judgement.verdict == "passed" for judgement, _ in cells) >= phase.passes_needed
         for event, example in dict(event for cell in cells for event in _events(*cell)).items():
             self.events[event] += 1
@@ -44,7 +47,7 @@ class _Counts:
             Tally(kind=kind, what=what, rate=rate(count, trials), example=self.examples[kind, what])
             for (kind, what), count in sorted(self.events.items())
         ]
-        return Scenario(passes=rate(self.passes, trials), tallies=tallies)
+        return Scenario(passes=rate(self.passes, trials), confirms=rate(self.confirms, trials), tallies=tallies)
 
 
 def _events(judgement: Judgement, crash: Crash | None) -> Iterator[tuple[tuple[str, str], str]]:
@@ -59,14 +62,16 @@ def _events(judgement: Judgement, crash: Crash | None) -> Iterator[tuple[tuple[s
             yield ("guard broke" if found.role == "guard" else f"check {found.outcome}", what), found.ground
 
 
-def simulate(plan: Plan, phase: Phase, layouts: list[Layout], script: Script, workers: TimedPool) -> GatePower | None:
+def simulate(
+    plan: Plan, phase: Phase, layouts: list[Layout], script: Script, workers: TimedPool, given: Allowance | None
+) -> GatePower | None:
     """`layouts` has one for each cell. None if time ran out before any trials were done."""
     assert phase.gate
     guards = tuple(guard for guard in phase.gate.guards if all(is_simulated(guard, one) for one in layouts))
     reachable = phase.replace(gate=phase.gate.replace(guards=guards))
     without = script.simulate[phase.name].columns
     scenarios = ({name: variate.with_effect() for name, variate in without.items()}, without)
-    counts, done = (_Counts(), _Counts()), 0
+    counts, done, level = (_Counts(), _Counts()), 0, given.level if given else None
 
     def show(_share: float) -> None:
         workers.watcher(Update(phase.name, "simulated", "trials", done / script.trials, 0, 1))
@@ -76,19 +81,25 @@ def simulate(plan: Plan, phase: Phase, layouts: list[Layout], script: Script, wo
         while done < script.trials:
             batch = range(done, min(done + TRIALS_AT_ONCE, script.trials))
             draws = list(product(batch, range(len(scenarios)), range(len(layouts))))
-            tasks = [Trial(layouts[at[2]], scenarios[at[1]], (script.seed, *at)) for at in draws]
-            judged = defaultdict(list)
+            tasks = [Trial(layouts[at[2]], scenarios[at[1]], (script.seed, *at), level=level) for at in draws]
+            judged, held = defaultdict(list), Counter[tuple[int, int]]()
             for number, (steps, crash) in sorted(workers.carry_out(dict(enumerate(tasks)), show)):
                 trial, scenario, cell = draws[number]
-                judged[trial, scenario].append((judge(plan, reachable, phase.cells[cell], steps, crash), crash))
-            for (_, scenario), cells in judged.items():
-                counts[scenario].add(phase, cells)
+                judgement = judge(plan, reachable, phase.cells[cell], steps, crash)
+                judged[trial, scenario].append((judgement, crash))
+                checks = measured_at_level(plan, phase, phase.cells[cell].name, steps)
+                if given and judgement.verdict == "passed":
+                    held[trial, scenario] += all(check.suffices(given) for check in checks)
+            for (trial, scenario), cells in judged.items():
+                counts[scenario].add(phase, cells, held[trial, scenario])
             done = batch.stop
     if not done:
         return None
     return GatePower(
         phase=phase.name,
         trials=done,
+        number=given.number if given else None,
+        level=level,
         rows=max(map(row_count, layouts)),
         effect=counts[0].scenario(done),
         no_effect=counts[1].scenario(done),

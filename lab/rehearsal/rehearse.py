@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from instruments.errors import suggest
+from lab.advisor import sightings, tries
 from lab.execution.executors import local_pool
 from lab.execution.updates import Watcher
 from lab.registration.source import Source
@@ -19,11 +20,13 @@ from lab.rehearsal.estimate import estimate
 from lab.rehearsal.report import GatePower, Rehearsed
 from lab.rehearsal.script import Script
 from lab.rehearsal.timed_pool import TimedPool
+from lab.schema import events
 from lab.schema.draft import Input
 from lab.schema.errors import BadInput
 from lab.schema.plan import CodePin, Plan
 from lab.store.journal import Journal
 from lab.store.temporary import temporary
+from ledger import Blobs
 
 
 def source_of(protocol: Path, rehearsal: str | os.PathLike[str] | Mapping[str, Any] | None) -> Source:
@@ -52,18 +55,30 @@ def rehearse(
         (folder / "inputs").mkdir()
         reserved = journal.read(lambda state: stand_ins.reserved_rows(state, plan))
         pinned = stand_ins.pin_stand_ins(draft, given, reserved, folder / "inputs", blame)
+        allowances = journal.read(lambda state: tries.foreseen(state, plan))
         with closing(local_pool(draft.paths, plan, folder)) as pool:
             workers = TimedPool(pool, folder, watcher, script.minutes)
-            gates = _simulate(plan, nodes, source, script, workers) if script.simulate else []
+            gates = _simulate(plan, nodes, source, script, workers, allowances) if script.simulate else []
             pool.close()  # The run is timed from cold workers, as the real one will be.
-            run = DryRun(plan, nodes, pinned, workers)
+            run = DryRun(plan, nodes, pinned, workers, allowances)
+            entry = _record(draft, journal, pinned) if script.run and pinned.rows and run.has_work() else None
             cells = run.cells() if script.run else []
     if not script.simulate and not run.timings:
         why = cells[0].why_skipped if cells else "`run` is false."
         raise BadInput("Nothing can be rehearsed. " + why, "Or simulate a gate: " + advice.SIMULATE + ".")
     cost = estimate(plan, cells, run.timings, settings.prices) if any(run.timings.values()) else None
     doubts = [*advice.on_gates(plan, script, gates), *(advice.on_estimate(cost) if cost else ())]
-    return Rehearsed(id=plan.id, cells=cells, estimate=cost, gates=gates, advice=doubts)
+    return Rehearsed(id=plan.id, cells=cells, estimate=cost, gates=gates, advice=doubts, entry=entry)
+
+
+def _record(draft: Submission, journal: Journal, pinned: stand_ins.StandIns) -> int:
+    """Puts the sighting on record before anything runs, unless it is there already. Gives its entry."""
+    models = tuple(sorted(draft.plan.systems()))
+    event = events.RehearsalStarted(draft=draft.plan.id, rows=pinned.rows, models=models, overlaps={})
+    if entry := journal.read(lambda state: sightings.recorded_at(state, event)):
+        return entry
+    Blobs(draft.paths.blobs).put_all(pinned.row_lists.values())
+    return journal.commit(lambda state: event.replace(overlaps=draft.overlaps_of(state, [*pinned.rows], {}))).seq
 
 
 def _anchored(given: Input, base: Path) -> Input:
@@ -72,7 +87,12 @@ def _anchored(given: Input, base: Path) -> Input:
 
 
 def _simulate(
-    plan: Plan, nodes: Mapping[StepPath, StepNode], source: Source, script: Script, workers: TimedPool
+    plan: Plan,
+    nodes: Mapping[StepPath, StepNode],
+    source: Source,
+    script: Script,
+    workers: TimedPool,
+    allowances: Mapping[str, tries.Allowance],
 ) -> list[GatePower]:
     from lab.rehearsal.layout import Planner
     from lab.rehearsal.power import simulate
@@ -82,4 +102,8 @@ def _simulate(
         if name not in gated:
             raise source.error(("simulate", name), f"the draft has no gated phase `{name}`.", suggest(name, gated))
         layouts[name] = [*map(Planner(source, plan, nodes, gated[name], simulation).layout, gated[name].cells)]
-    return [gate for name in layouts if (gate := simulate(plan, gated[name], layouts[name], script, workers))]
+    return [
+        gate
+        for name in layouts
+        if (gate := simulate(plan, gated[name], layouts[name], script, workers, allowances.get(name)))
+    ]

@@ -58,14 +58,17 @@ class Tally(Value):
 
 class Scenario(Value):
     passes: Rate
+    confirms: Rate  # It also holds at its level.
     tallies: list[Tally]
 
 
 class GatePower(Value):
     phase: str
     trials: int  # Those that finished, at the effect and again at none.
+    number: int | None  # The try that it would be, if the protocol is confirmatory.
+    level: float | None
     rows: int
-    effect: Scenario  # `passes` is the power.
+    effect: Scenario  # `confirms` is the power.
     no_effect: Scenario  # `passes` is the false-pass rate.
     assumed: list[str]  # Guards that the simulation cannot reach, and takes to hold.
 
@@ -76,6 +79,7 @@ class Rehearsed(Value):
     estimate: Estimate | None
     gates: list[GatePower]
     advice: list[FixText]
+    entry: int | None  # That records which rows it saw.
 
     @property
     def crashed(self) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from instruments import Data, Handle, InputError, Table
 from instruments.errors import suggest
-from lab.advisor import stages
+from lab.advisor import RULES_VERSION, stages
 from lab.advisor.lineage import Tracer, cells_of
 from lab.advisor.state import State
 from lab.registration.pinning import Pinner
@@ -34,6 +34,8 @@ class StandIns:
     handles: dict[str, Handle] = field(default_factory=dict)  # All that a step may be given.
     barred: dict[str, str] = field(default_factory=dict)  # Why each other input may not.
     scales: dict[str, float] = field(default_factory=dict)  # For each stand-in with rows, real rows per row of its own.
+    rows: dict[str, int] = field(default_factory=dict)  # The lists of all rows in `handles`,
+    row_lists: dict[str, bytes] = field(default_factory=dict)  # and their files.
 
 
 def reserved_rows(state: State, draft: Plan) -> list[EvaluationRows]:
@@ -48,7 +50,7 @@ def reserved_rows(state: State, draft: Plan) -> list[EvaluationRows]:
 def _evaluation_rows(state: State, plan: Plan, only: Container[tuple[str, str]] | None) -> list[str]:
     """What any step measures, and what the advisor counts as a gate's rows, which may be marked as training data."""
     tracer, rows = Tracer(state, plan), set[str]()
-    for (phase, cell), record in zip(plan.cells(), cells_of(state, plan), strict=True):
+    for (phase, cell), record in zip(plan.cells(), cells_of(state, plan, RULES_VERSION), strict=True):
         if only is None or (phase.name, cell.name) in only:
             rows.update(*(tracer.step(phase.name, cell, step.name).rows for step in cell.steps))
             rows.update(record.profile.rows if phase.gate else ())
@@ -79,6 +81,10 @@ def pin_stand_ins(
             result.barred[name] = f"`{name}` is a real result, and has no stand-in"
         else:
             result.handles[name] = draft.handles[name]
+    for name in result.handles:
+        result.rows |= rows.lists if (rows := _rows(pins[name])) else {}
+    files = (one for rows in result.rows for one in (rows, *lists.pieces(rows)))
+    result.row_lists = {one: lists.unstored[one] for one in files}
     return result
 
 

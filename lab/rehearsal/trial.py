@@ -58,7 +58,7 @@ class Trial(Task):
         crash, here = None, _InPlace(folder)
         for step, options in layout.steps:
             try:
-                packed = run_step(step.use, refilled(options, tables), here.carry_out, here)
+                packed = run_step(step.use, refilled(options, tables), here.carry_out, here, level=self.level)
             except Exception as error:
                 message = error.message if isinstance(error, InstrumentError) else f"{type(error).__name__}: {error}"
                 crash = Crash(step=step.name, message=message, log=None)

@@ -17,6 +17,7 @@ def harmless(text: str) -> str:
 class Page:
     width: int = 80
     lines: list[tuple[str, str]] = field(default_factory=list)  # Each with its style.
+    told: set[str] = field(default_factory=set)  # What has been given in full, and need only be named again.
 
     def say(self, text: str, indent: int = 0, style: str = "", hang: int = 2) -> None:
         """Wraps the text, keeping commands on one line so that they can be copied."""

@@ -11,13 +11,15 @@ from lab.render.page import Page
 
 if TYPE_CHECKING:  # `lab --help` imports this module, and needs neither pydantic nor the advisor.
     from lab.advisor.records import Review
+    from lab.queries.budget import QuestionView
     from lab.queries.claims import ClaimStatus
     from lab.queries.front_page import FrontPage
     from lab.queries.status import CellStatus, CheckView, MetricView, PhaseStatus, ProtocolStatus
 
 BRIEF_CELLS = 6
+BRIEF_FACTS = ("Error rate", "Data and scoring")
 _STYLES = {"passed": "green", "shipped": "green", "failed": "red", "invalid": "red", "cancelled": "dim"}
-_STYLES |= dict.fromkeys(("halted", "interrupted", "blocked"), "yellow")
+_STYLES |= dict.fromkeys(("halted", "interrupted", "blocked", "contested"), "yellow")
 _MARKS = {"held": "ok", "missed": "MISS", "unusable": "VOID", "pending": "bar"}
 
 
@@ -44,8 +46,13 @@ def front_page(page: Page, view: FrontPage) -> None:
         more = view.totals["unreported"] - len(view.unreported)
         page.gap()
         page.say(f"Verdicts that no claim reports: {', '.join(view.unreported)}{f' and {more:,} more' * bool(more)}")
-    for one in view.protocols:
-        protocol(page, one, brief=True)
+    for line in _lines_of_work(view.protocols):
+        if len(line) > 1:
+            page.heading(f"Line of work: {', then '.join(map(_link, line))}")
+        followed = {after.protocol for one in line for after in one.after}
+        for one in line:
+            is_over = one.id in followed and one.state not in ("registered", "running", "interrupted", "halted")
+            protocol(page, one.replace(next=[]) if is_over else one, brief=True)
     for claim_view in view.claims:
         claim(page, claim_view, brief=True)
     page.gap()
@@ -53,9 +60,32 @@ def front_page(page: Page, view: FrontPage) -> None:
     page.say(f"{totals}, {count(view.entries, 'entry')}; head {view.head[:12]}.", style="dim")
     if len(view.protocols) < view.totals["protocols"] or len(view.claims) < view.totals["claims"]:
         page.say("These are the latest. `lab status --all` shows every one.", style="dim")
+    for question in view.questions if view.protocols else ():
+        page.say(question.wording, style="dim")
     for fingerprint, name in view.reviewers.items():
         page.say(f"Reviewer: {name} {fingerprint}", style="dim")
     _next(page, view.next, 0)
+
+
+def _lines_of_work(views: list[ProtocolStatus]) -> list[list[ProtocolStatus]]:
+    """Those that `after` joins, in order. The line with the latest protocol comes last."""
+    lines: list[list[ProtocolStatus]] = []
+    for view in views:
+        named = {after.protocol for after in view.after if after.relation != "unrelated"}
+        joined = [line for line in lines if any(one.id in named for one in line)]
+        earlier = sorted((one for line in joined for one in line), key=lambda one: one.entry)
+        lines = [*(line for line in lines if not any(line is other for other in joined)), [*earlier, view]]
+    return lines
+
+
+def _link(view: ProtocolStatus) -> str:
+    relations = dict.fromkeys(after.relation.replace("_", "-") for after in view.after)
+    return f"{view.id} ({', '.join((*relations, view.state))})"
+
+
+def questions(page: Page, views: list[QuestionView]) -> None:
+    for view in views:
+        page.say(view.wording)
 
 
 def protocol(page: Page, view: ProtocolStatus, brief: bool = False) -> None:
@@ -72,10 +102,12 @@ def protocol_body(page: Page, view: ProtocolStatus, brief: bool) -> None:
         page.say(f"Hypothesis: {view.hypothesis}", 2)
     for after in view.after:
         page.say(f"After {after.protocol}, as {after.relation}: {after.reason}", 2)
-        if after.relation == "amendment":
+        if after.relation in ("amendment", "correction"):
             page.say(f"`lab diff {after.protocol} {view.id}` shows the change.", 4)
     for name, phase in view.phases.items():
         _phase(page, name, phase, brief)
+        if phase.error_budget:
+            page.say(f"It is {phase.error_budget.wording}.", 4, "dim")
     for ruling in view.rulings:
         page.say(f"Ruling: {ruling}", 2)
     for reading in view.readings:
@@ -119,8 +151,18 @@ def _phase(page: Page, name: str, view: PhaseStatus, brief: bool) -> None:
 
 
 def _cell(page: Page, name: str, view: CellStatus, indent: int, brief: bool) -> None:
-    seen = f" ({view.reused.share:.0%}, since entry {view.reused.entry})" if view.reused else ""
-    labels = ", ".join(label + seen * (label == "reused-data") for label in view.labels)
+    if view.path in page.told:
+        page.say(f"{name}: {view.state}, as above", indent, _style(view.state))
+        return
+    page.told.add(view.path)
+    details = {
+        "reused-data": [f"{view.reused.share:.0%}, since entry {view.reused.entry}"] if view.reused else [],
+        "prospective": [
+            *[f"{count(view.stray_rows or 0, 'row')} seen"] * bool(view.stray_rows),
+            *[f"after {count(view.other_systems or 0, 'other system')}"] * bool(view.other_systems),
+        ],
+    }
+    labels = ", ".join(f"{one} ({', '.join(details[one])})" if details.get(one) else one for one in view.labels)
     state = view.note if view.note.startswith(view.state) else ", ".join(filter(None, (view.state, view.note)))
     page.say(f"{name}: {state}  [{labels}]", indent, _style(view.state), hang=4)
     checks = [check for check in view.checks if check.role != "surprise" or check.fired or not brief]
@@ -129,6 +171,8 @@ def _cell(page: Page, name: str, view: CellStatus, indent: int, brief: bool) -> 
     for ground in view.grounds:
         if ": " in ground and ground != view.note:  # A plain miss shows in its row.
             page.say(ground, indent + 2, "red")
+    if view.short_of_level:
+        page.say(f"It does not hold at its level: {'; '.join(view.short_of_level)}.", indent + 2, "yellow")
     if view.logs and view.state == "invalid":
         page.say(f"Its output: `lab show {view.path.partition('/')[0]} --logs`", indent + 2)
     checked = {check.quantity for check in checks}
@@ -139,7 +183,7 @@ def _cell(page: Page, name: str, view: CellStatus, indent: int, brief: bool) -> 
 
 
 def _checks(page: Page, checks: list[CheckView], indent: int) -> None:
-    values = [_reading(check.reading, check.bar) for check in checks]
+    values = [_reading(check.reading, check.apart_from) for check in checks]
     metric_width = max((len(check.quantity) for check in checks), default=0)
     value_width = max(map(len, values), default=0)
     for check, value in zip(checks, values, strict=True):
@@ -157,16 +201,17 @@ def _reading(reading: MetricView | None, bar: float | None = None) -> str:
 
 
 def _failures(page: Page, failures: list[CellStatus]) -> None:
+    told = [failure.path for failure in failures if failure.path in page.told]
     if failures:
-        page.say("Related failures:", 2, "bold")
+        page.say("Related failures:" + f" {', '.join(told)} (above)" * bool(told), 2, "bold")
     for failure in failures:
-        _cell(page, failure.path, failure, 4, brief=True)
+        if failure.path not in told:
+            _cell(page, failure.path, failure, 4, brief=True)
 
 
 def _reviews(page: Page, reviews: Iterable[Review]) -> None:
     for review in reviews:
-        who = f"by {review.reviewer}" if review.reviewer else "self-reviewed"
-        page.say(f"Review (entry {review.entry}, {who}): {review.decision.replace('_', ' ')}. {review.reason}", 2)
+        page.say(review.wording, 2)
 
 
 def claim(page: Page, view: ClaimStatus, brief: bool = False) -> None:
@@ -179,7 +224,13 @@ def claim(page: Page, view: ClaimStatus, brief: bool = False) -> None:
     if brief and view.note:
         return
     for statement in view.statements:
-        page.say(f"{statement.status.upper()}: {statement.text}", 2)
+        for finding in statement.findings[: BRIEF_CELLS if brief else None]:
+            page.say(f"{'CONFIRMED' if view.state == 'shipped' else 'PROPOSED'}: {finding.sentence}", 2, "bold")
+            for heading, text in finding.facts.items():
+                if not brief or heading in BRIEF_FACTS:
+                    page.say(f"{heading}: {text}", 4)
+        opening = "In the author's words" if statement.findings else statement.status.upper()
+        page.say(f"{opening}: {statement.text}", 2)
         for cell in statement.cells:
             _cell(page, cell.path, cell, 4, brief=True)
         if statement.reused and statement.status == "confirmed":

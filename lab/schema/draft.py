@@ -15,14 +15,15 @@ class Input(Value):
     data: str | None = Field(None, description="A file, a folder or an hf:// file.")
     code: str | None = Field(None, description="A file, a folder or an hf:// path.")
     result: str | None = Field(None, description="A table of another protocol, as ID/phase/step.table.")
+    subject: Prose | None = Field(None, max_length=200, description="A system under test with no weights to hash.")
     revision: str | None = Field(None, description="The model's branch, tag or commit on the hub.")
     rows: tuple[RowNumber, RowNumber] | None = Field(None, description="[start, stop) of the data.")
     training: StrictBool = Field(False, description="The data is learnt from, not evaluated on.")
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if sum(bool(kind) for kind in (self.model, self.data, self.code, self.result)) != 1:
-            raise ValueError("an input has exactly one kind\nGive one of `model`, `data`, `code` and `result`.")
+        if sum(bool(kind) for kind in (self.model, self.data, self.code, self.result, self.subject)) != 1:
+            raise ValueError("an input has exactly one kind\nGive `model`, `subject`, `data`, `code` or `result`.")
         if not self.data and (self.rows or self.training):
             raise ValueError("only data has `rows` and `training`\nRemove them.")
         if not self.model and self.revision:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from lab.schema.claim import Claim
 from lab.schema.plan import InstrumentPin, Plan, Snapshot
+from lab.schema.terms import Name
 from lab.schema.value import Value
 
 Pins = dict[str, InstrumentPin]  # Of each `model NAME` and `instrument NAME`, as it is at the time.
@@ -30,15 +31,37 @@ class Overlap(Value):
     numbered: tuple[tuple[int, int], ...] = ()
 
 
-class Registered(Event):
+class RowsEvent(Event):
+    """It brings lists of rows into the record."""
+
+    overlaps: dict[str, tuple[Overlap, ...]]
+
+    def row_sets(self) -> dict[str, int]:
+        raise NotImplementedError
+
+
+class Registered(RowsEvent):
     kind = "registered"
     plan: Plan
     hash: str
-    overlaps: dict[str, tuple[Overlap, ...]]
+    advice: tuple[str, ...] = ()  # What `lab check` said of it.
 
     @property
     def protocol(self) -> str:
         return self.plan.id
+
+    def row_sets(self) -> dict[str, int]:
+        return self.plan.row_sets()
+
+
+class RehearsalStarted(RowsEvent):
+    kind = "rehearsal_started"
+    draft: str  # Its id.
+    rows: dict[str, int]  # All that its steps may read.
+    models: tuple[str, ...]
+
+    def row_sets(self) -> dict[str, int]:
+        return self.rows
 
 
 class StoredMetric(Value):
@@ -67,6 +90,11 @@ class Output(Value):
     tables: dict[str, StoredTable] = {}
     files: dict[str, Snapshot] = {}
     log: str | None = None
+
+    def columns(self) -> dict[str, tuple[str, ...]]:
+        """Of each table. Its metrics are one too."""
+        own = {name: table.columns for name, table in self.tables.items()}
+        return {"metrics": tuple(self.metrics)} | own if self.metrics else own
 
 
 class Spent(Value):
@@ -134,6 +162,7 @@ class RunEnded(RunEvent):
     outcome: Literal["finished", "interrupted", "over_budget"]
     cause: str = ""
     log: str | None = None
+    machine_fault: bool = False  # The lab itself saw the machine fail.
 
 
 class Withdrawn(ProtocolEvent):
@@ -154,6 +183,12 @@ class Enrolled(SignedEvent):
     kind = "reviewer_enrolled"
     name: str
     key: str
+
+
+class QuestionOpened(SignedEvent):
+    kind = "question_opened"
+    name: Name
+    reason: str
 
 
 Decision = Literal["admit", "release", "follow_up", "clear_rows", "waive", "reject"]

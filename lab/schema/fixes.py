@@ -17,7 +17,8 @@ class Action:
 
     def command_line(self) -> str:
         words = ["lab", self.name]
-        for key, value in self.arguments.items():
+        given = ((key, value if isinstance(value, list) else [value]) for key, value in self.arguments.items())
+        for key, value in ((key, value) for key, values in given for value in values):
             if (self.name, key) in _FLAGS or key not in _POSITIONAL:
                 words.append(_FLAGS.get((self.name, key), f"--{key.replace('_', '-')}"))
             if isinstance(value, dict):

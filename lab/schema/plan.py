@@ -24,10 +24,28 @@ class ModelPin(Value):
     def sha256(self) -> str:
         return digest(self.files)
 
+    @property
+    def identity(self) -> str:
+        return self.weights
+
+
+class SubjectPin(Value):
+    kind: Literal["subject"] = "subject"
+    name: str
+
+    @property
+    def identity(self) -> str:
+        return digest("".join(filter(str.isalnum, self.name.casefold())))
+
 
 class RowSet(Value):
     sha256: str  # Of a stored list of the rows' hashes.
     count: int  # Of distinct rows.
+    likenesses: tuple[str, ...] = ()  # Stored lists of looser hashes, by which an edited copy of a row is known.
+
+    @property
+    def lists(self) -> dict[str, int]:
+        return dict.fromkeys((self.sha256, *self.likenesses), self.count)
 
 
 class Snapshot(Value):
@@ -52,6 +70,8 @@ class DataPin(Snapshot):
     first_row: int
     training: bool
     columns: tuple[str, ...] | None
+    units: int | None = None  # Of a table: its rows, less those that are pasted copies of another.
+    exported: int | None = None  # If it holds one of the lab's own results, the entry at which that started.
 
 
 class ResultPin(Value):
@@ -63,7 +83,7 @@ class ResultPin(Value):
     cells: dict[str, str]  # Each cell's table, by hash.
 
 
-Pin = Annotated[ModelPin | DataPin | CodePin | ResultPin, Field(discriminator="kind")]
+Pin = Annotated[ModelPin | SubjectPin | DataPin | CodePin | ResultPin, Field(discriminator="kind")]
 
 
 def separator(pin: Pin) -> str:
@@ -78,6 +98,8 @@ class Step(Value):
     roles: dict[str, str]
     same_as: dict[str, str]
     max_resumes: int | None
+    phrases: dict[str, str] = {}  # Each gated metric in words, where the instrument has any.
+    same_items: bool = False
 
 
 class Cell(Value):
@@ -120,6 +142,7 @@ class Plan(Preamble):
     instruments: dict[str, InstrumentPin]
     traits: dict[str, Traits]
     phases: tuple[Phase, ...]  # Each comes after those that it needs.
+    exact_bars: bool = False  # Format 1 let round-off decide a check.
 
     @cached_property
     def phase(self) -> dict[str, Phase]:
@@ -143,6 +166,11 @@ class Plan(Preamble):
         """The protocols that it names under `after` with that relation."""
         return [after.protocol for after in self.after if after.relation == relation]
 
+    def systems(self) -> set[str]:
+        """What identifies each of its models and subjects."""
+        return {pin.identity for pin in self.inputs.values() if isinstance(pin, ModelPin | SubjectPin)}
+
     def row_sets(self) -> dict[str, int]:
+        """Each stored list of rows, with the number of rows that it stands for."""
         pins = (pin for pin in self.inputs.values() if isinstance(pin, DataPin | CodePin))
-        return {pin.rows.sha256: pin.rows.count for pin in pins if pin.rows}
+        return {one: count for pin in pins if pin.rows for one, count in pin.rows.lists.items()}

@@ -9,6 +9,8 @@ from pydantic import AfterValidator, Field, StrictFloat, StrictInt, field_valida
 from lab.schema.value import Value
 
 MAX_HOLM_CHECKS = 8  # Instruments give their intervals down to an eighth of alpha.
+DEFAULT_SEED = 0
+FIRST_QUESTION = "main"  # The one that every lab starts with.
 
 
 def _name(text: str) -> str:
@@ -33,7 +35,9 @@ Name = Annotated[str, AfterValidator(_name)]
 Id = Annotated[str, AfterValidator(_identifier)]
 Prose = Annotated[str, Field(max_length=20_000), AfterValidator(_prose)]
 Scalar = str | bool | int | float | None
-Relation = Literal["replication", "arbiter", "successor", "amendment", "follow_up", "unrelated"]
+Relation = Literal[
+    "replication", "iteration", "correction", "arbiter", "successor", "amendment", "follow_up", "unrelated"
+]
 
 COMPARISONS = {"above": operator.gt, "below": operator.lt, "at_least": operator.ge, "at_most": operator.le}
 
@@ -144,7 +148,8 @@ class Preamble(Value):
     title: Prose
     hypothesis: str = Field("", max_length=20_000)
     kind: Literal["confirmatory", "exploratory"] = "confirmatory"
-    seed: Annotated[StrictInt, Field(ge=0)] = 0
+    question: Name = Field(FIRST_QUESTION, description="Whose error budget its gates draw on.")
+    seed: Annotated[StrictInt, Field(ge=0)] = DEFAULT_SEED
     budget: Budget = Field(default_factory=Budget)
     after: tuple[After, ...] = ()
 

@@ -51,7 +51,8 @@ def _from_format_1(kind: str, fields: Fields) -> Fields:
         case Registered.kind:
             pins = fields["plan"]["instruments"]
             traits = {name: _TRAITS.get(name, {}) for name in pins}
-            return fields | {"plan": fields["plan"] | {"instruments": _as_versions(pins), "traits": traits}}
+            added = {"instruments": _as_versions(pins), "traits": traits, "exact_bars": True}
+            return fields | {"plan": fields["plan"] | added}
         case RunStarted.kind:
             found = dict(fields["found"])
             sources = {key.partition(" ")[2]: found[key] for key in found if key.startswith("instrument ")}

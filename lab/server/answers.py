@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from lab.queries.budget import QuestionView, TryView
 from lab.queries.front_page import FrontPage
 from lab.queries.status import CellStatus, CheckView, MetricView, ProtocolStatus
 
@@ -46,6 +47,8 @@ def brief(view: Any) -> Any:
             measured = "" if view.value is None else f" ({view.value!r})"
             bar = f"{view.comparison} {view.bar:.15g}"
             return f"{view.role} {view.metric} {bar}: {view.outcome}{measured}"
+        case TryView() | QuestionView():
+            return view.wording
         case MetricView(low=None, reason=None):
             return view.value
         case CellStatus():

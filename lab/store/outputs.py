@@ -23,9 +23,8 @@ def table_names(output: Output) -> list[str]:
 
 def table_of(output: Output, name: str, blobs: Blobs) -> Table:
     if stored := output.tables.get(name):
-        return Table(
-            parts=(Part(blobs.check(stored.sha256), name=stored.file),), keys=stored.keys, columns=stored.columns
-        )
+        part = Part(blobs.check(stored.sha256), name=stored.file)
+        return Table(parts=(part,), keys=stored.keys, columns=stored.columns, by_program=bool(stored.file))
     return metrics_table(output.metrics)
 
 
@@ -84,7 +83,8 @@ def stack(tables: Sequence[tuple[Cell, Table]]) -> Table:
     )
     varying = (name for name in names if len({cell.variables[name] for cell, _ in tables}) > 1)
     columns = first.columns and tuple(dict.fromkeys((*names, *first.columns)))
-    return Table(parts=parts, keys=tuple(dict.fromkeys((*varying, *first.keys))), columns=columns)
+    keys = tuple(dict.fromkeys((*varying, *first.keys)))
+    return Table(parts=parts, keys=keys, columns=columns, variables=names, by_program=first.by_program)
 
 
 def metric_columns(name: str, interval: bool) -> tuple[str, ...]:

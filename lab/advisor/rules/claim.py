@@ -2,11 +2,12 @@
 
 import re
 
-from lab.advisor import citations, stages
+from lab.advisor import RULES_VERSION, citations, replicas, stages
+from lab.advisor.challenges import confirmed_by
 from lab.advisor.contests import favours_new, heard_by
 from lab.advisor.figures import figure, known_cells
-from lab.advisor.labels import reuse, way_to_prospective
 from lab.advisor.records import BAD, OPEN, CellRecord, ClaimRecord
+from lab.advisor.sightings import reuse, way_to_prospective
 from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.claim import FIGURE, Claim, Statement
@@ -17,13 +18,18 @@ RULE = "claim"
 
 # A numeral that stands alone, with or without a unit. One inside a name, as in GPT-2 or 5-shot, is no figure.
 _TYPED_NUMBER = re.compile(r"(?<![\w.,])(?<!\w-)\.?\d[\d.,]*+(?:%|x|e-?\d+)?(?!\w|-[^\W\d])")
+_DISGUISED_NUMBER = re.compile(
+    r"\b(?:\d[\d.]*|\w+teen|\w+ty|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|hundred)"
+    r"[ -]per[ -]?cent\b|\bp-0?\.\d+",
+    re.IGNORECASE,
+)
 
 
-def supported(state: State, event: events.Claimed) -> None:
+def supported(state: State, event: events.Claimed, rules: int) -> None:
     claim = event.claim
     _unedited(state, claim)
     for text in (claim.title, *(FIGURE.sub("", statement.text) for statement in claim.statements)):
-        if number := _TYPED_NUMBER.search(text):
+        if number := _TYPED_NUMBER.search(text) or (rules >= 3 and _DISGUISED_NUMBER.search(text)):
             raise Refused(
                 RULE,
                 f"The number {number[0].rstrip('.,')} is typed into the claim, and only the lab fills in numbers.",
@@ -35,7 +41,7 @@ def supported(state: State, event: events.Claimed) -> None:
     for citation in claim.evidence:
         known_cells(state, citation)
     for number_, statement in enumerate(claim.statements, 1):
-        _statement(state, statement, f"Statement {number_}")
+        _statement(state, statement, f"Statement {number_}", rules)
     if claim.narrows and not state.claim(claim.id):
         _narrower(state, claim, _standing(state, claim.narrows))
 
@@ -61,7 +67,7 @@ def _unedited(state: State, claim: Claim) -> None:
         )
 
 
-def _statement(state: State, statement: Statement, name: str) -> None:
+def _statement(state: State, statement: Statement, name: str, rules: int) -> None:
     for citation in statement.cites:
         known_cells(state, citation)
     figured = [figure(state, reference).cell for reference in FIGURE.findall(statement.text)]
@@ -79,9 +85,8 @@ def _statement(state: State, statement: Statement, name: str) -> None:
             raise Refused(RULE, f"{name} cites {cell.path}, which has not ended.", fix, state.entry(cell.protocol))
     if statement.status == "confirmed":
         for cell in cells:
-            _confirmable(state, cell, name)
-        leaning_on = cells if all(reuse(state, cell) for cell in cells) else figured
-        for cell in leaning_on:
+            _confirmable(state, cell, name, rules)
+        for cell in confirmed_by(state, statement, cells) if rules < 3 else ():  # Since then, a challenge.
             if seen := reuse(state, cell):
                 message = f"{name} is `confirmed`, but rests on {cell.path}, which is `reused-data`."
                 raise Refused(RULE, message, "Write `as: descriptive`. " + way_to_prospective(state, cell), seen.entry)
@@ -92,13 +97,13 @@ def _statement(state: State, statement: Statement, name: str) -> None:
 def can_confirm(state: State, cell: CellRecord) -> bool:
     """Whether a statement that cites only this cell may be `confirmed`."""
     try:
-        _confirmable(state, cell, "")
+        _confirmable(state, cell, "", RULES_VERSION)
     except Refused:
         return False
     return not reuse(state, cell)
 
 
-def _confirmable(state: State, cell: CellRecord, name: str) -> None:
+def _confirmable(state: State, cell: CellRecord, name: str, rules: int) -> None:
     def refuse(why: str, fix: str = "Write `as: descriptive` or `as: failed`.", about: CellRecord = cell) -> Refused:
         return Refused(RULE, f"{name} is `confirmed`, but {why}.", fix, about.ended or about.started)
 
@@ -118,14 +123,17 @@ def _confirmable(state: State, cell: CellRecord, name: str) -> None:
         raise refuse(
             f"the other cells of its gate have not run ({stage})", advise("Finish them: {run}.", id=cell.protocol)
         )
-    for other in citations.replications(state, cell):
+    for other in replicas.replicas(state, cell) if rules >= 3 else ():
+        if state.stage(other) in OPEN:
+            why = f"its replica {other.path} has started and not ended"
+            raise refuse(why, advise("Finish that: {run}.", id=other.protocol), other)
+    for other in citations.replications(state, cell) if rules < 3 else ():
         if state.stage(other) != "passed":
             raise refuse(f"it stands or falls with {other.path} ({state.stage(other)})", about=other)
 
 
 def _narrower(state: State, claim: Claim, wider: ClaimRecord) -> None:
-    pairs = zip(wider.claim.statements, wider.cells, strict=True)
-    confirmed = {path for statement, paths in pairs if statement.status == "confirmed" for path in paths}
+    confirmed = set(wider.confirmed)
     for statement in claim.statements:
         for cell in citations.of_statement(state, statement) if statement.status == "confirmed" else ():
             if cell.path not in confirmed:

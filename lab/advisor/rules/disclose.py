@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from lab.advisor import kinship
 from lab.advisor.contests import contests, favours_new, is_decided
-from lab.advisor.labels import reuse
 from lab.advisor.records import OPEN, CellRecord
-from lab.advisor.relations import Pair, contestants, crashed, new_parts, standing
+from lab.advisor.relations import ANSWERS, Pair, contestants, crashed, is_like, is_softer, new_parts, standing
+from lab.advisor.sightings import reuse
 from lab.advisor.state import State
 from lab.schema.errors import Refused
 from lab.schema.fixes import advise
@@ -22,13 +22,13 @@ def disclosed(state: State, protocol: str, rules: int) -> None:
         raise Refused(RULE, f"`after` names {twice} twice.", "Keep the one relation that applies.")
     found = standing(state, protocol, rules)
     if found.undisclosed:
-        (cell, failure), *rest = found.undisclosed.values()
-        others = ", ".join(other.protocol for _, other in rest[:20])
+        *rest, (cell, failure) = sorted(found.undisclosed.values(), key=lambda pair: pair[1].ended or 0)
+        line = state.ancestors(failure.protocol, (*ANSWERS, "arbiter"))
+        others = ", ".join([other.protocol for _, other in rest if other.protocol not in line][-20:])
         also = f" So are failures in {others}, each of which needs its own item." if others else ""
-        message = (
-            f"{failure.path} ({state.stage(failure)}) is kin to {cell.phase}/{cell.name}, and `after` does not name it."
-        )
-        raise Refused(RULE, message + also, way_forward(state, failure), failure.ended)
+        kin = f"is kin to {cell.phase}/{cell.name} ({kinship.what_is_shared(state, cell, failure)})"
+        message = f"{failure.path} ({state.stage(failure)}) {kin}, and `after` does not name it."
+        raise Refused(RULE, message + also, _shortest_way(state, cell, failure), failure.ended)
     for after in plan.after:
         if condition := _CONDITIONS.get(after.relation):
             condition(state, protocol, after, found.pairs[after.protocol])
@@ -40,20 +40,45 @@ def admitted(state: State, protocol: str) -> None:
         raise Refused(RULE, message, advise("Ask one for {approve}.", id=protocol), state.entry(protocol))
 
 
-def way_forward(state: State, cell: CellRecord) -> str:
-    def line(relation: str, more: str = "") -> str:
-        return f"`after: [{{protocol: {cell.protocol}, as: {relation}, {more}reason: TEXT}}]`"
+def _line(cell: CellRecord, relation: str, more: str = "") -> str:
+    return f"`after: [{{protocol: {cell.protocol}, as: {relation}, {more}reason: TEXT}}]`"
 
+
+def way_forward(state: State, cell: CellRecord) -> str:
+    """From a cell that has ended, for somebody who has not yet chosen."""
     if crashed(state, cell):
-        return f"It ended without a metric. Mend the cause, and register under a new id with {line('amendment')}."
+        return (
+            f"It ended without a metric. Mend the cause, and register under a new id with {_line(cell, 'amendment')}."
+        )
     fresh = "rows" if cell.profile.rows else "seeds"
-    replicate = f"To test it again, keep the method and bars, take unseen {fresh} and add {line('replication')}."
+    replicate = f"To test it again, keep the method and bars, take unseen {fresh} and add {_line(cell, 'replication')}."
     if not cell.failure:
         return replicate
     return (
-        f"{replicate} To change the method, compare old and new against a third instrument with {line('arbiter')}, "
-        f"then add {line('successor', 'arbiter: ID, ')}. With a reviewer's approval, a successor needs no arbiter, "
-        "and another question is `as: unrelated`."
+        f"{replicate} Write `as: iteration` if only the system under test changes. With a reviewer, write "
+        "`as: correction` for a bug, or `as: successor` for another measure."
+    )
+
+
+def _shortest_way(state: State, cell: CellRecord, failure: CellRecord) -> str:
+    for follower in state.listed(f"followers {failure.protocol}"):
+        passed = (one for one in state.cells(follower) if one.binding and state.stage(one) == "passed")
+        if failure.protocol in state.ancestors(follower, ANSWERS) and (answer := next(passed, None)):
+            return f"If it builds on {follower}, which answered that, add `needs: [{follower}/{answer.phase}]` to it."
+    seen, fresh = reuse(state, cell), "rows" if cell.profile.rows else "seeds"
+    if crashed(state, failure):
+        return way_forward(state, failure)
+    if cell.profile.method == failure.profile.method:
+        todo = f"Take unseen {fresh}, keep" if seen else "Keep"
+        return f"It has the same method. {todo} the bars, and add {_line(failure, 'replication')}."
+    bug = f"If a bug gave a wrong number, add {_line(failure, 'correction')}, which a reviewer signs. Otherwise, "
+    if cell.profile.scorers == failure.profile.scorers:
+        way = f"take unseen {fresh} and write `as: iteration`, which needs no reviewer."
+        return bug + way if seen else f"Only the system under test changed: add {_line(failure, 'iteration')}."
+    return (
+        f"{bug}as what scores it has changed, write `as: successor`, or `as: unrelated` for another experiment: a "
+        f"reviewer admits either. To need none, first compare old and new against a third instrument with "
+        f"{_line(failure, 'arbiter')}, then add {_line(failure, 'successor', 'arbiter: ID, ')}."
     )
 
 
@@ -69,7 +94,7 @@ def _replication(state: State, protocol: str, after: After, _pairs: list[Pair]) 
     originals = [cell for cell in state.cells(after.protocol) if cell.binding]
     entry = state.entry(after.protocol)
     gated = [cell for cell in state.cells(protocol) if cell.binding]
-    related = [cell for cell in gated if any(_is_like(state, cell, original) for original in originals)]
+    related = [cell for cell in gated if any(is_like(state, cell, original) for original in originals)]
     if not related:
         message = f"No gated cell has the method of one in {after.protocol}, so this is no replication."
         raise Refused(RULE, message, advise("{diff} shows what differs.", old=after.protocol, new=None), entry)
@@ -80,15 +105,48 @@ def _replication(state: State, protocol: str, after: After, _pairs: list[Pair]) 
             message = f"A replication keeps method and bars; {name} changes the {'bars' if same else 'method'}."
             fix = advise("Undo the change, which {diff} shows, or register a successor.", old=after.protocol, new=None)
             raise Refused(RULE, message, fix, entry)
-        if seen := reuse(state, cell):
-            what = "rows" if cell.profile.rows else "seeds"
-            message = f"A replication needs {what} never seen, and {seen.share:.0%} of those of {name} were."
-            how = "" if cell.profile.rows else " A seed counts where the program is given it as `$seed`."
-            raise Refused(RULE, message, f"Choose other {what}.{how}", seen.entry)
+        _unseen(state, cell, "A replication")
 
 
-def _is_like(state: State, cell: CellRecord, original: CellRecord) -> bool:
-    return cell.profile.method == original.profile.method or kinship.are_kin(state, cell, original)
+def _unseen(state: State, cell: CellRecord, relation: str) -> None:
+    if seen := reuse(state, cell):
+        what = "rows" if cell.profile.rows else "seeds"
+        message = f"{relation} needs {what} never seen, and {seen.share:.0%} of those of {cell.phase}/{cell.name} were."
+        how = "" if cell.profile.rows else " A seed counts where the program is given it as `$seed`."
+        raise Refused(RULE, message, f"Choose other {what}.{how}", seen.entry)
+
+
+def _iteration(state: State, protocol: str, after: After, pairs: list[Pair]) -> None:
+    failures, gated = _failures_of(state, after), [cell for cell in state.cells(protocol) if cell.binding]
+    earlier = {old.profile.scorers: old for old in (*state.cells(after.protocol), *failures) if old.binding}
+    scored_alike = [cell for cell in gated if cell.profile.scorers in earlier]
+    for cell in {cell.path: cell for cell, _ in pairs}.values() or scored_alike or gated:
+        name, old = f"{cell.phase}/{cell.name}", earlier.get(cell.profile.scorers)
+        if not old:
+            raise Refused(
+                RULE,
+                f"An iteration changes only the system under test, and what scores {name} has changed too.",
+                "Keep the scoring in a step of its own, with the code input and options that it had. If one program "
+                "does both, write `as: successor`, which a reviewer admits.",
+                failures[0].ended,
+            )
+        if _system(cell) == _system(old):
+            message = f"{name} tests the same system as {old.path}."
+            raise Refused(RULE, message, "Write `as: replication`.", old.ended)
+        if is_softer(state, cell, old):
+            fix = "Restore them, or write `as: successor`, which a reviewer admits."
+            raise Refused(RULE, f"An iteration keeps the bars, and {name} lowers those of {old.path}.", fix, old.ended)
+        _unseen(state, cell, "An iteration")
+
+
+def _system(cell: CellRecord) -> object:
+    return cell.profile.method, cell.profile.models, cell.profile.other_rows
+
+
+def _correction(state: State, _protocol: str, after: After, _pairs: list[Pair]) -> None:
+    if not any(cell.steps and cell.ended for cell in state.cells(after.protocol)):
+        fix = "After a crash, write `as: amendment`. A protocol that has not run is withdrawn for free."
+        raise Refused(RULE, f"{after.protocol} has no result to correct.", fix, state.entry(after.protocol))
 
 
 def _bars(state: State, cell: CellRecord) -> object:
@@ -168,6 +226,8 @@ def _amendment(state: State, _protocol: str, after: After, pairs: list[Pair]) ->
 
 _CONDITIONS: dict[str, Callable[[State, str, After, list[Pair]], None]] = {
     "replication": _replication,
+    "iteration": _iteration,
+    "correction": _correction,
     "arbiter": _arbiter,
     "successor": _successor,
     "amendment": _amendment,

@@ -2,7 +2,7 @@
 
 from lab.advisor import kinship, stages
 from lab.advisor.records import OPEN, CellRecord
-from lab.advisor.relations import crashed
+from lab.advisor.relations import ANSWERS, crashed
 from lab.advisor.rules.disclose import way_forward
 from lab.advisor.state import State
 from lab.schema.errors import Refused
@@ -11,17 +11,20 @@ from lab.schema.fixes import advise
 RULE = "no-retry"
 
 
-def no_twin(state: State, protocol: str) -> None:
+def no_twin(state: State, protocol: str, rules: int) -> None:
     relations = {after.protocol: after.relation for after in state.plan(protocol).after}
+    for named, how in [*relations.items()] if rules >= 3 else ():  # It stands to a line as to the latest in it.
+        relations = dict.fromkeys(state.ancestors(named, ANSWERS), how) | relations
     for cell in state.cells(protocol):
         for twin in kinship.twins(state, cell) if cell.binding else ():
             stage = state.stage(twin)
             if stage not in OPEN and not twin.failure and stage not in ("passed", "failed", "invalid"):
                 continue
-            # `disclose` holds both of these to conditions of their own: unseen seeds, and a reviewer.
-            if relations.get(twin.protocol) == "replication" and not cell.profile.rows and stage not in OPEN:
+            # `disclose` holds these to conditions of their own: unseen seeds, or a reviewer.
+            relation = relations.get(twin.protocol)
+            if relation in ("replication", "iteration") and not cell.profile.rows and stage not in OPEN:
                 continue
-            if relations.get(twin.protocol) == "amendment" and crashed(state, twin):
+            if (relation == "amendment" and crashed(state, twin)) or (relation == "correction" and stage not in OPEN):
                 continue
             shared = "shares rows with it" if cell.profile.rows else "like it has no rows"
             raise Refused(

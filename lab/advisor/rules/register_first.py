@@ -19,6 +19,11 @@ def registered(state: State, protocol: str, where: str = "") -> None:
 
 
 def known_references(state: State, plan: Plan) -> None:
+    if plan.question not in state.questions():
+        opening = advise("A reviewer opens one with {question}.", name=plan.question, reason=None)
+        raise Refused(
+            RULE, f"There is no question `{plan.question}`.", f"{suggest(plan.question, state.questions())} " + opening
+        )
     for after in plan.after:
         for named in filter(None, (after.protocol, after.arbiter)):
             registered(state, named, ", yet `after` names it")

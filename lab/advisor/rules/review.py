@@ -7,6 +7,7 @@ from lab.schema.errors import Refused
 from lab.schema.fixes import advise
 
 RULE = "review"
+FORESEEABLE = ("multiplicity", "reuse")  # Challenges that may be waived with a protocol's admission.
 
 
 def subject_of(state: State, name: str) -> tuple[str, int]:
@@ -44,10 +45,18 @@ def enrolment(state: State, event: events.Enrolled) -> None:
         raise Refused(RULE, f"That key is enrolled already, for {reviewers[event.key]}.", "Nothing needs doing.")
 
 
+def new_question(state: State, event: events.QuestionOpened) -> None:
+    _by_a_reviewer(state, event)
+    _current(event.serial == len(state.questions()))
+    if event.name in state.questions():
+        fix = f"A protocol joins it with `question: {event.name}`."
+        raise Refused(RULE, f"The question {event.name} is open already.", fix, state.question(event.name).entry)
+
+
 def possible(state: State, subject: str) -> list[events.Decision]:
     """What a reviewer may decide about it now, the usual decision first."""
     if claim := state.claim(subject):
-        return ["waive", "reject"] if claim.state == "blocked" else []
+        return ["waive", "reject"] if claim.waits else []
     progress = state.progress(subject)
     amends = bool(state.plan(subject).related("amendment"))
     open_to: dict[events.Decision, bool] = {
@@ -60,7 +69,7 @@ def possible(state: State, subject: str) -> list[events.Decision]:
     return [decision for decision, is_open in open_to.items() if is_open]
 
 
-def decision(state: State, event: events.Reviewed) -> None:
+def decision(state: State, event: events.Reviewed, rules: int) -> None:
     claim = state.claim(event.subject)
     if not claim:
         registered(state, event.subject)
@@ -73,8 +82,9 @@ def decision(state: State, event: events.Reviewed) -> None:
             advise("{status} shows what is next. No review changes a verdict.", id=event.subject),
         )
     still_open = claim.challenges if claim and event.decision == "waive" else {}
-    if not set(event.challenges) <= set(still_open) or (still_open and not event.challenges):
-        fix = f"Name those to waive with `--waive`: {', '.join(still_open) or 'none is open'}."
+    waivable = FORESEEABLE if rules >= 3 and event.decision == "admit" else still_open
+    if not set(event.challenges) <= set(waivable) or (still_open and not event.challenges):
+        fix = f"Name those to waive with `--waive`: {', '.join(waivable) or 'none is open'}."
         raise Refused(RULE, "A waiver names open challenges of a claim.", fix, claim.entry if claim else None)
 
 
@@ -83,6 +93,6 @@ _NOT_OPEN: dict[events.Decision, str] = {
     "release": "{} is not halted.",
     "follow_up": "{} has no surprise without a follow-up, and each surprise has only one.",
     "clear_rows": "{} is not an amendment whose rows are still to be cleared.",
-    "waive": "{} is not a blocked claim.",
+    "waive": "{} is not a blocked or contested claim.",
     "reject": "{} is not waiting for a reviewer.",
 }

@@ -12,7 +12,7 @@ from lab.queries.numbers import count, number, with_interval
 from lab.queries.status import IsAlive, protocol_status
 from lab.render import html
 from lab.render.report import gates, lenses, overview
-from lab.render.report.claims import failures_beside, sentence
+from lab.render.report.claims import sentence
 from lab.render.report.figure import Figure
 from lab.render.report.sources import Sources
 from ledger import Blobs
@@ -53,7 +53,6 @@ def report(state: State, entries: Sequence[LogEntry], blobs: Blobs, is_alive: Is
         most_listed=MOST_LISTED,
         places=places,
         sources=sources,
-        failures_beside=failures_beside,
         sentence=partial(sentence, sources),
         number=number,
         with_interval=with_interval,

@@ -29,10 +29,10 @@ def forests(sources: Sources, view: ProtocolStatus, phase: str) -> list[Figure]:
 def _row(sources: Sources, name: str, cell: CellStatus, check: CheckView) -> Row:
     outcome = cell.state if check.outcome == "pending" else check.outcome
     entry = sources.of_metric(cell.path, check.metric)
-    return {"label": name, **estimate(check.reading, check.bar), "outcome": outcome, "entry": entry}
+    return {"label": name, **estimate(check.reading, check.apart_from), "outcome": outcome, "entry": entry}
 
 
-def estimate(reading: MetricView | StoredMetric | None, bar: float) -> Row:
+def estimate(reading: MetricView | StoredMetric | None, bar: float | None) -> Row:
     """A forest plot's part of a row. Its `text` is never rounded onto the bar."""
     if not reading or reading.value is None:
         return dict.fromkeys(("value", "low", "high", "text"))

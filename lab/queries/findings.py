@@ -1,0 +1,182 @@
+"""What a cell confirms, in the lab's own words, and the facts that a reader needs to weigh it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lab.advisor import sightings, tries
+from lab.advisor.lineage import Tracer
+from lab.advisor.records import CellRecord
+from lab.advisor.state import State
+from lab.queries.budget import by, try_view
+from lab.queries.numbers import count, number
+from lab.schema import references
+from lab.schema.plan import CodePin, DataPin, ModelPin, Plan, Step, SubjectPin
+from lab.schema.terms import Check
+from lab.schema.value import Value
+
+MOST_NAMED = 4
+
+
+class Finding(Value):
+    cell: str
+    sentence: str
+    facts: dict[str, str]  # In reading order, each by its heading.
+
+
+def finding(state: State, cell: CellRecord) -> Finding:
+    plan = state.plan(cell.protocol)
+    phase = plan.phase[cell.phase]
+    planned, tracer = phase.cell[cell.name], Tracer(state, plan)
+    assert phase.gate
+    places = {place for check in phase.gate.checks for place in tracer.step(phase.name, planned, check.step).places}
+    steps = [_step_at(state, *place) for place in sorted(places)]
+    claims = [_claimed(plan, planned.step(check.step), check) for check in phase.gate.checks]
+    setting = [*_inputs(steps), *_variables(planned.variables), *_filters(steps)]
+    sentence = ", ".join((*setting, " and ".join(claims)))
+    facts = {
+        "Hypothesis": plan.hypothesis,
+        "Error rate": " ".join(_error_rate(state, cell)),
+        "Intervals": _intervals(cell, [planned.step(check.step) for check in phase.gate.checks], plan),
+        "Rows": " ".join(_rows(state, cell)),
+        "Data and scoring": _who(cell, steps),
+        "Attempts": _attempts(state, cell),
+        "Advice at registration": " ".join(state.registration(cell.protocol).advice),
+        "Reviews": " ".join(review.wording for review in state.progress(cell.protocol).reviews),
+    }
+    told = {heading: text for heading, text in facts.items() if text}
+    return Finding(cell=cell.path, sentence=f"{sentence[0].upper()}{sentence[1:]}.", facts=told)
+
+
+Steps = list[tuple[Plan, Step]]
+
+
+def _step_at(state: State, path: str, name: str) -> tuple[Plan, Step]:
+    cell = state.cell(path)
+    plan = state.plan(cell.protocol)
+    return plan, plan.phase[cell.phase].cell[cell.name].step(name)
+
+
+def _claimed(plan: Plan, step: Step, check: Check) -> str:
+    source = "as the program reports it" if plan.traits[step.use].runs_code else f"of `{step.use}`"
+    what = step.phrases.get(check.name) or f"`{check.step}.{check.name}`, {source},"
+    if check.end == ("high" if check.wants_more else "low"):
+        return f"the interval of {what} reaches {check.wording}"
+    return f"{what} is {check.wording}"
+
+
+def _pins(steps: Steps) -> Iterator[tuple[Any, str, str | None]]:
+    """Each input that the steps name, with the file in it and the option's role."""
+    for plan, step in steps:
+        for option, value in step.options.items():
+            for text in references.references_in(value):
+                if isinstance(found := references.parse(text, plan.separators), references.InputReference):
+                    yield plan.inputs[found.name], found.member, step.roles.get(option)
+
+
+def _listed(names: Iterator[str] | list[str]) -> str:
+    *first, last = [*dict.fromkeys(names)] or [""]
+    if len(first) >= MOST_NAMED:
+        first, last = first[: MOST_NAMED - 1], f"{len(first) - MOST_NAMED + 2} more"
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _inputs(steps: Steps) -> Iterator[str]:
+    pins = [(pin, role) for pin, _, role in _pins(steps)]
+    data = (pin.name for pin, role in pins if isinstance(pin, DataPin) and not pin.training and role != "calibration")
+    if names := _listed(data):
+        yield f"on {names}"
+    if names := _listed(pin.name for pin, _ in pins if isinstance(pin, ModelPin | SubjectPin)):
+        yield f"for {names}"
+
+
+def _variables(variables: dict[str, Any]) -> Iterator[str]:
+    if variables:
+        yield "with " + " and ".join(
+            f"{name} {references.cell_word(value).lstrip('$')}" for name, value in variables.items()
+        )
+
+
+def _filters(steps: Steps) -> Iterator[str]:
+    filters = (step.options.get("where") for plan, step in steps if not plan.traits[step.use].runs_code)
+    wanted = (item for where in filters if isinstance(where, dict) for item in where.items())
+    if told := " and ".join(dict.fromkeys(f"{column} is {_condition(value)}" for column, value in wanted)):
+        yield f"where {told}"
+
+
+def _condition(wanted: Any, test: str = "") -> str:
+    if isinstance(wanted, dict):
+        return " and ".join(_condition(value, test) for test, value in wanted.items())
+    if test == "missing":
+        return "missing" if wanted else "present"
+    values = " or ".join(map(references.cell_word, wanted if isinstance(wanted, list) else [wanted]))
+    return f"{test.replace('_', ' ')} {values}".strip()
+
+
+def _error_rate(state: State, cell: CellRecord) -> Iterator[str]:
+    if not (given := try_view(state, cell.protocol, cell.phase)):
+        yield "None is stated: it was registered before the lab kept an error budget."
+        return
+    yield f"It is {given.wording}, one-sided."
+    if (question := state.question(given.question)).entry:
+        yield f"That question was opened in entry {question.entry}, {by(question.reviewer)}: {question.reason}"
+    for one in tries.at_level(state, cell):
+        name = f"`{one.check.step}.{one.check.name}`"
+        if one.has_no_rate:
+            why = "the program reported it itself" if one.by_program else "it has no interval"
+            yield f"{name} has no error rate: {why}."
+        elif one.end is None:
+            yield f"{name} has no interval at that level: {one.caveat}."
+        else:
+            bound = f"{'at least' if one.check.wants_more else 'at most'} {number(one.end, one.check.bar)}"
+            verdict = "holds" if one.holds else "DOES NOT HOLD"
+            yield f"At that level {name} is {bound}, which {verdict}{f', and {one.caveat}' * bool(one.caveat)}."
+
+
+def _intervals(cell: CellRecord, steps: list[Step], plan: Plan) -> str:
+    def level(step: Step) -> str:
+        if plan.traits[step.use].runs_code:
+            return "the program's own"
+        stated = step.options.get("confidence")
+        return f"two-sided, at {100 * stated:g}%" if isinstance(stated, float) else "of no stated level"
+
+    shown = (step for step in steps if any(one.low is not None for one in cell.steps[step.name].metrics.values()))
+    return " ".join(dict.fromkeys(f"Those shown for `{step.name}` are {level(step)}." for step in shown))
+
+
+def _rows(state: State, cell: CellRecord) -> Iterator[str]:
+    profile = cell.profile
+    given = sum(state.row_list(rows).count for rows in profile.rows)
+    scored, units = (tries.sample_count(state, cell, metric) for metric in (tries.ROWS, tries.UNITS))
+    seeds = f", and {count(len(profile.seeds), 'seed')}" * (len(profile.seeds) > 1)
+    yield f"Given: {count(given, 'distinct row') if given else 'none'}{seeds}."
+    if scored is None:
+        yield "Scored: the lab did not count them."
+    else:
+        grouped = f", in {count(int(units), 'independent unit')}" if units and units != scored else ""
+        yield f"Scored: {int(scored):,}{grouped}."
+    if seen := sightings.seen(state, cell):
+        how_many = f"{seen.rows:,} of them" if seen.rows else f"{seen.share:.0%} of its data"
+        look = f", so this is look {seen.look} at them" * bool(sightings.reuse(state, cell))
+        yield f"{how_many} had been seen, since entry {seen.entry}{look}."
+    if others := sightings.other_systems(state, cell):
+        yield f"{count(others, 'other system')} had been run on them."
+
+
+def _who(cell: CellRecord, steps: Steps) -> str:
+    own = [(plan, step) for plan, step in steps if plan.traits[step.use].runs_code]
+    if not own and cell.profile.models:
+        return "The author held the data, and the lab's instruments did the scoring."
+    if not own:
+        return "The author held the data and did the scoring, before the lab was given it."
+    programs = _listed(member or pin.name for pin, member, _ in _pins(own) if isinstance(pin, CodePin))
+    held = "held the data" if cell.profile.rows else "made the data"
+    return f"The author {held} and did the scoring, with their own code{f' ({programs})' * bool(programs)}."
+
+
+def _attempts(state: State, cell: CellRecord) -> str:
+    earlier = state.ancestors(cell.protocol, ("amendment", "correction"))
+    runs = f"{count(len(state.progress(cell.protocol).attempts), 'run')} of {cell.protocol}"
+    resumed = f", in which this cell was interrupted {count(len(cell.interruptions), 'time')}" * bool(
+        cell.interruptions
+    )
+    return f"{runs}{resumed}{f', after {_listed(earlier)}' * bool(earlier)}."
