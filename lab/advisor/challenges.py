@@ -53,10 +53,8 @@ def _of_confirming(state: State, cell: CellRecord) -> Iterator[tuple[str, str]]:
     progress, given = state.progress(cell.protocol), tries.allowance(state, cell.protocol, cell.phase)
     assert given
     if (seen := reuse(state, cell)) and not progress.waived("reuse"):
-        text = (
-            f"{cell.path} is look {seen.look} at its data, {seen.share:.0%} of which entry {seen.entry} or later saw. "
-        )
-        yield "reuse", text + str(way_to_prospective(state, cell))
+        text = f"{cell.path} is look {seen.look} at its data: {seen.share:.0%} had been seen, since entry {seen.entry}"
+        yield "reuse", f"{text}. {way_to_prospective(state, cell)}"
     if missed := tries.shortfalls(state, cell, excusing_no_rate=progress.waived("multiplicity")):
         shared = f", shared among {given.shared_by} cells" * (given.shared_by > 1)
         text = f"{cell.path} is try {given.number}, with the level {tries.percent(given.level)}{shared}, and "

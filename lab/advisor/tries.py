@@ -167,7 +167,7 @@ def shortfalls(state: State, cell: CellRecord, *, excusing_no_rate: bool = False
         elif one.end is None and one.caveat:
             found.append(f"{name} has no interval at that level: {one.caveat}")
         elif one.end is not None and not one.holds:
-            found.append(f"at that level {name} may be {one.end:.4g}, which is not {one.check.wording}")
+            found.append(f"{name} may be {one.end:.6g} at that level, which is not {one.check.wording}")
     names = list(state.progress(cell.protocol).cells[cell.phase])
     if not found and given.shared_by == 1 and (place := names.index(cell.name)):
         before = state.cell(f"{cell.protocol}/{cell.phase}/{names[place - 1]}")

@@ -56,7 +56,7 @@ def doubts(state: State, protocol: str) -> Iterator[str]:
     """The advice that follows from what else is on record."""
     for cell in (cell for cell in state.cells(protocol) if cell.binding):
         if share := share_trained_on(state, cell):
-            yield f"{share:.1%} of the rows that `{cell.phase}` is judged on are also training rows. Keep the two apart."
+            yield f"{share:.1%} of the rows that `{cell.phase}` is judged on are also training rows."
         if reuse(state, cell):
             yield f"`{cell.phase}` reuses data, which will raise `reuse`. " + way_to_prospective(state, cell)
         if tries.needs_a_rate(state, cell):

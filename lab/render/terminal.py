@@ -46,6 +46,7 @@ def front_page(page: Page, view: FrontPage) -> None:
         more = view.totals["unreported"] - len(view.unreported)
         page.gap()
         page.say(f"Verdicts that no claim reports: {', '.join(view.unreported)}{f' and {more:,} more' * bool(more)}")
+    page.told.update(one.id for one in view.protocols)
     for line in _lines_of_work(view.protocols):
         if len(line) > 1:
             page.heading(f"Line of work: {', then '.join(map(_link, line))}")
@@ -172,7 +173,7 @@ def _cell(page: Page, name: str, view: CellStatus, indent: int, brief: bool) -> 
         if ": " in ground and ground != view.note:  # A plain miss shows in its row.
             page.say(ground, indent + 2, "red")
     if view.short_of_level:
-        page.say(f"It does not hold at its level: {'; '.join(view.short_of_level)}.", indent + 2, "yellow")
+        page.say(f"Short of its level: {'; '.join(view.short_of_level)}.", indent + 2, "yellow")
     if view.logs and view.state == "invalid":
         page.say(f"Its output: `lab show {view.path.partition('/')[0]} --logs`", indent + 2)
     checked = {check.quantity for check in checks}
@@ -201,9 +202,9 @@ def _reading(reading: MetricView | None, bar: float | None = None) -> str:
 
 
 def _failures(page: Page, failures: list[CellStatus]) -> None:
-    told = [failure.path for failure in failures if failure.path in page.told]
+    told = [failure.path for failure in failures if page.told & {failure.path, failure.path.partition("/")[0]}]
     if failures:
-        page.say("Related failures:" + f" {', '.join(told)} (above)" * bool(told), 2, "bold")
+        page.say("Related failures:" + f" {', '.join(told)} (on this page)" * bool(told), 2, "bold")
     for failure in failures:
         if failure.path not in told:
             _cell(page, failure.path, failure, 4, brief=True)
