@@ -10,6 +10,7 @@ from instruments.errors import Interruption
 from instruments.models import heap
 from instruments.models.batches import CPU_TOKENS, MOST_TOKENS, fitting
 from instruments.models.network import Network
+from instruments.shortage import is_shortage
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -36,9 +37,11 @@ def arithmetic(device: torch.device, *, tf32: bool) -> Iterator[None]:
             backend.fp32_precision = precision
         with torch.no_grad(), torch.autocast(device.type, enabled=False):
             yield
-    except torch.OutOfMemoryError as error:
+    except (RuntimeError, MemoryError) as error:
+        if not is_shortage(error):
+            raise
         fix = "Free its memory, or resume on a larger one."
-        raise Interruption(f"The {device} device ran out of memory.", fix) from error
+        raise Interruption(f"The {device} device ran out of memory, or is busy.", fix) from error
     finally:
         for backend, precision in before:
             backend.fp32_precision = precision
@@ -80,8 +83,8 @@ def in_batches(
 
         try:
             done = work(items[start : start + count], report)
-        except torch.OutOfMemoryError:
-            if count == 1:
+        except (RuntimeError, MemoryError) as error:
+            if count == 1 or not is_shortage(error):
                 raise
         else:
             report(1)

@@ -15,6 +15,7 @@ from instruments.models.locate import pinned_view
 from instruments.models.network import Network
 from instruments.models.selfcheck import checked
 from instruments.models.tokens import encode, load_tokenizer
+from instruments.shortage import is_shortage
 
 PROBES = ("A referee reads the rules before the game, and not after it.", "Rain fell on the harbour.")
 PROBE_TOKENS = 14
@@ -49,9 +50,9 @@ def _load(model: Model, dtype: torch.dtype, device: torch.device) -> Network:
             return checked(_read(model, dtype).to(device), probes)
     except ArchitectureError as error:
         raise unsupported(model, shape.family, str(error)) from error
-    except (InstrumentError, MemoryError, OSError, torch.OutOfMemoryError):
-        raise
     except Exception as error:  # An unknown family can trip over the replay in any way.
+        if isinstance(error, InstrumentError | OSError) or is_shortage(error):
+            raise
         cause = f"{type(error).__name__}: {str(error).strip().splitlines()[0] if str(error).strip() else ''}"
         raise unsupported(model, shape.family, f"it could not be loaded and replayed ({cause})") from error
 

@@ -90,14 +90,17 @@ def test_a_large_job_gets_larger_shards_that_still_cover_it():
     assert shard_spans(lengths[:9]) == [slice(0, 8), slice(8, 9)]
 
 
-def test_running_out_of_memory_halves_the_batch_and_changes_no_result(tiny, inputs, tmp_path, monkeypatch):
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+def test_running_out_of_memory_halves_the_batch_and_changes_no_result(tiny, inputs, tmp_path, monkeypatch, device):
     step = Lens(model=tiny(), **inputs | {"documents": data(tmp_path, "many", sentences(16))})
     expected, replay, refused = run(step).tables["readings"], Network.replay, []
 
     def scarce(network, trace, state, *args):
         if len(state) > room:
             refused.append(len(state))
-            raise torch.OutOfMemoryError
+            if device == "cuda":
+                raise torch.OutOfMemoryError
+            torch.empty(1 << 58)
         return replay(network, trace, state, *args)
 
     monkeypatch.setattr(Network, "replay", scarce)

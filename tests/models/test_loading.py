@@ -9,9 +9,10 @@ from safetensors.torch import load_file, save_file
 from transformers import CONFIG_MAPPING
 from transformers.activations import NewGELUActivation
 
-from instruments import InputError
+from instruments import InputError, Interruption
 from instruments.models import attention, config, kernels, loading, tokens
 from instruments.models.cache import LruCache
+from instruments.models.devices import arithmetic
 from instruments.models.families import find_parts
 from instruments.models.selfcheck import checked
 from instruments.models.tokens import encode, encode_prompts, load_tokenizer, tokenizer_for_checks
@@ -108,6 +109,16 @@ def test_the_self_check_widens_one_block_at_a_time_and_leaves_no_trace(tmp_path,
     assert max(widened) == sum(part.numel() for part in blocks[0].parameters())
     torch.testing.assert_close(dict(model.named_parameters()), before, rtol=0, atol=0)
     assert {state.dtype for state in network.trace([(1, 2, 3)]).states} == {torch.bfloat16}
+
+
+def test_a_busy_gpu_is_not_blamed_on_the_model(folder, monkeypatch):
+    def busy(*_):
+        raise RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable")
+
+    loading.unload()
+    monkeypatch.setattr(loading, "_read", busy)
+    with pytest.raises(Interruption, match="is busy"), arithmetic(torch.device("cpu"), tf32=False):
+        load(folder)
 
 
 def test_missing_weights_are_not_made_up(folder):
