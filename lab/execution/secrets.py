@@ -12,7 +12,7 @@ _TELLING = 16  # So many of a secret's first bytes are struck out even without t
 
 _SECRET_NAME = re.compile(
     r"(?i)(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private)key)(?![a-z])"
-    r"|_(?:key|pwd?|pass|pat|auth|authorization|cookie|webhook)(?:_?\d+)?$|^authorization$"
+    r"|_(?:keys?|pwd?|pass|pat|auth|authorization|cookie|webhook)(?:_?\d+)?$|^authorization$"
 )
 _PASSWORD_IN_URL = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
 _RANDOM_WORD = re.compile(r"(?=[^\W_]*[a-z])(?=[^\W_]*[A-Z])(?=[^\W_]*\d)[^\W_]{24,}")
@@ -25,7 +25,9 @@ def secrets_in(environment: Mapping[str, str]) -> list[str]:
         if passwords := _PASSWORD_IN_URL.findall(value):
             found += [*passwords, *map(unquote, passwords)]
         elif _SECRET_NAME.search(name):
-            found += [] if value.startswith("/") and os.path.exists(value) else [value]  # noqa: PTH110
+            if not (value.startswith("/") and os.path.exists(value)):  # noqa: PTH110
+                # `Bearer KEY`, a list of keys or the lines of one may be printed piece by piece.
+                found += dict.fromkeys([value, *(one for one in re.split(r"[\s,;]", value) if len(one) >= _TELLING)])
         elif not value.startswith("/"):
             found += _RANDOM_WORD.findall(value)
     return found

@@ -45,7 +45,12 @@ class Packed:
             if redactor.holds_a_key(name):
                 message = f"The name of an output, `{redactor.text(name)}`, holds a secret from the environment."
                 raise InstrumentError(message, "Leave it out of the names of columns and files.")
-        metrics = {n: replace(one, reason=one.reason and redactor.text(one.reason)) for n, one in self.metrics.items()}
+        metrics = {
+            name: replace(
+                one, reason=one.reason and redactor.text(one.reason), caveat=one.caveat and redactor.text(one.caveat)
+            )
+            for name, one in self.metrics.items()
+        }
         return replace(self, metrics=metrics)
 
 

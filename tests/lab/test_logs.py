@@ -39,6 +39,7 @@ def test_secrets_are_known_by_name_or_by_form():
     assert secrets_in({name: name for name in secret + plain}) == secret
     others = {"HF_TOKEN_PATH": __file__, "COMMIT": "ab12" * 10, "DB": "pg://me:p%40ss@host", "ACME": "x-" + "aB3" * 8}
     assert secrets_in(others) == ["p%40ss", "p@ss", "aB3" * 8]
+    assert secrets_in({"API_KEYS": f"Bearer {KEY}"}) == [f"Bearer {KEY}", KEY]
 
 
 def test_a_stream_is_redacted_alike_however_it_is_cut():
