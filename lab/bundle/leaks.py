@@ -6,7 +6,7 @@ is searched for anything that looks it, since a false alarm only strikes out a f
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 Rule = tuple[str, re.Pattern[bytes]]  # What it finds, and how. A group, if there is one, is the part to strike out.
@@ -16,8 +16,10 @@ _SECRET_NAME = (
 )
 _PATH_END = rb"(?![\w.-])"
 _VALUE = rb"""(?:(?<=')[^'\n]+|(?<=")[^"\n]+|[^\n]+)"""
+# Only what text can hold, since `://`, `:` and `@` with any bytes between them are common in a model's weights.
+_IN_A_LOGIN = rb'(?:(?![/@"])[!-~]|[\xc2-\xf4][\x80-\xbf]{1,3})'
 _CHUNK_BYTES, _OVERLAP_BYTES = 8 << 20, 16 << 10
-_SHORTEST_SECRET, _SHORTEST_VARIABLE = 8, 12
+_SHORTEST_SECRET, _SHORTEST_VARIABLE, _SHORTEST_HOME = 8, 12, 8
 
 # Each starts with a literal, which `re` finds many times faster than it does an alternation.
 _KNOWN_FORMS = {
@@ -34,7 +36,7 @@ _KNOWN_FORMS = {
         rb"AIza(?<![\w+/]AIza)[\w-]{35}(?![\w+/-])",
         rb"eyJ[\w-]{10,2000}\.eyJ[\w-]{10,8000}\.[\w-]{10,}",
     ],
-    "a password": [rb"://[^\s/:@\"]{0,200}:([^\s/@\"]{3,200})@"],
+    "a password": [rb"://(?<=[A-Za-z0-9]{2}://)(?:(?!:)%s){0,200}:(%s{3,200})@[\w\[]" % (_IN_A_LOGIN, _IN_A_LOGIN)],
 }
 _ANY_HOME: Rule = ("a home path", re.compile(rb"/(?<![\w.]/)(?:home|Users)/[^\s/\"'\\]+"))
 _NAMED_IN_AN_ENTRY: Rule = ("a token", re.compile(_SECRET_NAME.encode() + rb'(?<=[A-Z])":"([^"$]{8,})"'))
@@ -68,6 +70,12 @@ class Leaks:
             *(("a secret from the environment", re.compile(_literal(value))) for value in secret),
             *(("a home path", _path(home)) for home in homes),
         ]
+        # Random bytes spell a home as short as /app now and then, but hardly a path below it.
+        short = {_path(home): home for home in homes if len(home) < _SHORTEST_HOME}
+        self._in_binary: list[Rule] = [
+            (kind, _path(short[pattern], rb"/[\w./-]{4}") if pattern in short else pattern)
+            for kind, pattern in self._sure
+        ]
         names = b"|".join(_literal(name) for name in environment if len(name) > 2) or b"PATH"
         self._in_logs: list[Rule] = [
             ("the lab's path", _path(str(lab))),
@@ -78,10 +86,11 @@ class Leaks:
         ]
 
     def in_entry(self, data: bytes) -> list[str]:
-        return _found([*self._sure, _ANY_HOME, _NAMED_IN_AN_ENTRY], [data])
+        return _found([*self._sure, _ANY_HOME, _NAMED_IN_AN_ENTRY], data)
 
     def in_file(self, path: Path) -> list[str]:
-        return _found(self._sure, _readable_parts(path))
+        found = (_found(self._in_binary if b"\0" in part else self._sure, part) for part in _readable_parts(path))
+        return sorted({kind for kinds in found for kind in kinds})
 
     def redact(self, text: bytes, *, is_log: bool = False) -> tuple[bytes, list[str]]:
         """The text with each find struck out, and their kinds."""
@@ -101,13 +110,13 @@ def _literal(text: str) -> bytes:
     return re.escape(os.fsencode(text))
 
 
-def _path(folder: str) -> re.Pattern[bytes]:
+def _path(folder: str, end: bytes = _PATH_END) -> re.Pattern[bytes]:
     """Not as the end of a longer path or of an address."""
-    return re.compile(rb"%s(?<![\w.]%s)%s" % (_literal(folder), _literal(folder), _PATH_END))
+    return re.compile(rb"%s(?<![\w.]%s)%s" % (_literal(folder), _literal(folder), end))
 
 
-def _found(rules: list[Rule], parts: Iterable[bytes]) -> list[str]:
-    return sorted({kind for part in parts for kind, pattern in rules if pattern.search(part)})
+def _found(rules: list[Rule], data: bytes) -> list[str]:
+    return sorted({kind for kind, pattern in rules if pattern.search(data)})
 
 
 def _readable_parts(path: Path) -> Iterator[bytes]:

@@ -3,6 +3,7 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -141,6 +142,22 @@ loaded GPTNeoXForSequenceClassificationWithLongName, loss per token 0.123456789"
 def test_a_token_is_found_across_the_pieces_in_which_a_large_file_is_read(tmp_path):
     (tmp_path / "large").write_bytes(b" " * ((8 << 20) - 10) + TOKEN.encode())
     assert Leaks(tmp_path, {}).in_file(tmp_path / "large") == ["a token"]
+
+
+def test_random_weights_hold_nothing_private_but_text_among_them_is_found(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/app")
+    weights = np.random.default_rng(0).standard_normal((20_000, 16), "f4").tobytes()
+    # Each mark as often as it would come by chance in 300 GB or more.
+    chance = b"".join(mark + weights[at : at + 64] for at in range(0, len(weights), 64) for mark in [b"://", b"/app"])
+    (file := tmp_path / "weights").write_bytes(chance)
+    assert Leaks(tmp_path, {}).in_file(file) == []
+    for text, kind in (
+        ("s3://ada:pä$s:w0rd@host", "a password"),
+        ("redis://:hunter2@[::1]", "a password"),
+        ("/app/notes", "a home path"),
+    ):
+        file.write_bytes(weights + b"\0" + text.encode() + weights)
+        assert Leaks(tmp_path, {}).in_file(file) == [kind]
 
 
 def test_leaving_out_a_step_also_withholds_what_it_printed_in_a_run_that_was_cut_short(bench, tmp_path):
