@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lab.audit.blob_refs import blob_refs
+from lab.audit.blob_refs import BlobRef, blob_refs
 from lab.audit.left_out import LeftOut, PartialBlobs
 from lab.audit.verify import Evidence, verify
 from lab.bundle import contents
@@ -25,6 +25,7 @@ from ledger.files import draft, publish
 
 # Given a copy of the lab as a stranger will have it, the pages for people, by name.
 Pages = Callable[[LabPaths, Blobs], Mapping[str, str]]
+EntrySearch = Callable[[bytes], list[str]]  # Gives the kinds of private thing that an entry holds.
 
 MOST_ENTRIES_NAMED = 10
 
@@ -57,11 +58,12 @@ def bundle(
         redacted.mkdir()
         with Ledger.from_files(copy.ledger, ledger.files()) as frozen:
             verified = verify(frozen, blobs, Evidence())
-            _refuse_leaking_entries(frozen, leaks, accepted)
-            referenced = (
+            referenced = [
                 file for entry in frozen.entries() if (event := event_of(entry)) for file in blob_refs(event, blobs)
-            )
-            kept, left_out = select(referenced, _steps(frozen), blobs, options, leaks, redacted)
+            ]
+            traces, searches = _traces(frozen, blobs, referenced, options)
+            _refuse_leaking_entries(frozen, [leaks.in_entry, *searches], accepted)
+            kept, left_out = select(referenced, _steps(frozen), traces, blobs, options, leaks, redacted)
             signed = ledger.can_sign(frozen.public_key)
             manifest = Manifest(
                 lab=verified.lab, head=verified.head, entries=verified.entries, signed=signed, left_out=left_out
@@ -103,11 +105,23 @@ def _steps(ledger: Ledger) -> Iterator[str]:
     )
 
 
-def _refuse_leaking_entries(ledger: Ledger, leaks: Leaks, accepted: Collection[int]) -> None:
+def _traces(
+    ledger: Ledger, blobs: Blobs, files: list[BlobRef], options: BundleOptions
+) -> tuple[dict[str, str], list[EntrySearch]]:
+    """The files that give withheld data away, and how to tell an entry that does."""
+    if not (withheld := {file.sha256 for file in files if file.role == "data" and options.exclude(file)}):
+        return {}, []
+    from lab.bundle.data_traces import DataTraces  # It brings in pandas.
+
+    traces = DataTraces(ledger, blobs, withheld)
+    return traces.files, [traces.in_entry]
+
+
+def _refuse_leaking_entries(ledger: Ledger, searches: list[EntrySearch], accepted: Collection[int]) -> None:
     found = {
         stored.seq: kinds
         for stored in ledger.files()
-        if stored.seq not in accepted and (kinds := leaks.in_entry(stored.data))
+        if stored.seq not in accepted and (kinds := [kind for search in searches for kind in search(stored.data)])
     }
     if found:
         named = "; ".join(f"entry {seq} holds {' and '.join(found[seq])}" for seq in [*found][:MOST_ENTRIES_NAMED])

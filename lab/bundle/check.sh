@@ -23,7 +23,9 @@ while entry=$(printf 'ledger/%04d/%02d/%08d.json' $((seq / 10000)) $((seq / 100 
   case $kind in
     '') fail "entry $seq breaks the chain" ;;
     key_rotated) trust "$entry" ;;
-    registered) grep -Eo '"files":\{[^}]*\},"(first_row|folder)"|"rows":\{"count":[^}]*' "$entry" || true ;;
+    # A large data file is stored only as the pieces that its listing names.
+    registered) sed -E 's/"files":\{[^}]*\},"first_row":[0-9]+,"folder":false,"kind":"data",("listing":")/\1/g' "$entry" |
+      grep -Eo '"files":\{[^}]*\},"(first_row|folder)"|"rows":\{"count":[^}]*|"listing":"[^"]*"' || true ;;
     run_started) grep -o '"environment":"[^"]*"' "$entry" ;;
     *_finished | run_ended | witnessed) grep -Eo '"(sha256|log|proof|certificate)":"[^"]*"|"files":\{[^}]*' "$entry" || true ;;
   esac >> "$work/named"
@@ -42,7 +44,10 @@ else
 fi
 sha -c SHA256SUMS > "$work/sums" 2>&1 || fail "$(grep -v ': OK$' "$work/sums" | head -n 1)"
 
-# 3. Each file that an entry names is here under its own hash, or is declared as left out.
+# 3. Each file that an entry or a listing names is here under its own hash, or is declared as left out.
+for listing in $(sed -n 's/^"listing":"\([0-9a-f]*\)"$/\1/p' "$work/named" | sort -u); do
+  [ ! -f "files/$listing" ] || grep -Eo '[0-9a-f]{64}"[],]' "files/$listing" | sed 's/^/:"/' >> "$work/named"
+done
 sed -n 's|^\([0-9a-f]*\)  files/\1$|\1|p' SHA256SUMS > "$work/have"
 sed -n 's/^  "\([0-9a-f]\{64\}\)": {$/\1/p' bundle.json | tee "$work/out" >> "$work/have"
 sort -o "$work/have" "$work/have"

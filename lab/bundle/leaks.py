@@ -4,9 +4,13 @@ Data, code and entries are searched only for what is all but surely private, sin
 is searched for anything that looks it, since a false alarm only strikes out a few words.
 """
 
+import codecs
+import gzip
 import os
 import re
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 Rule = tuple[str, re.Pattern[bytes]]  # What it finds, and how. A group, if there is one, is the part to strike out.
@@ -121,12 +125,23 @@ def _found(rules: list[Rule], data: bytes) -> list[str]:
 
 def _readable_parts(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
-        is_parquet, end = file.peek(4).startswith(b"PAR1"), b""
-        while chunk := file.read(_CHUNK_BYTES):
-            yield end + chunk
-            end = chunk[-_OVERLAP_BYTES:]
-    if is_parquet:
+        start = file.peek(4)
+        yield from _chunks(file.read)
+    if start.startswith(b"PAR1"):
         yield from _parquet_text(path)
+    elif start.startswith(b"\x1f\x8b"):
+        with suppress(gzip.BadGzipFile, EOFError, zlib.error), gzip.open(path) as unpacked:
+            yield from _chunks(unpacked.read)
+    elif start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        with path.open(encoding="utf-16", errors="replace") as text:
+            yield from _chunks(lambda size: text.read(size).encode())
+
+
+def _chunks(read: Callable[[int], bytes]) -> Iterator[bytes]:
+    end = b""
+    while chunk := read(_CHUNK_BYTES):
+        yield end + chunk
+        end = chunk[-_OVERLAP_BYTES:]
 
 
 def _parquet_text(path: Path) -> Iterator[bytes]:

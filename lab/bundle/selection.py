@@ -1,7 +1,7 @@
 """Decides which stored files go into a bundle, and says why of each that does not."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,11 +31,18 @@ class BundleOptions:
 
 
 def select(
-    files: Iterable[BlobRef], steps: Iterable[str], blobs: Blobs, options: BundleOptions, leaks: Leaks, redacted: Path
+    files: Iterable[BlobRef],
+    steps: Iterable[str],
+    traces: Mapping[str, str],
+    blobs: Blobs,
+    options: BundleOptions,
+    leaks: Leaks,
+    redacted: Path,
 ) -> tuple[dict[str, str], dict[str, LeftOut]]:
     """What stays, as a description by SHA-256, and what is left out. Redacted copies are written to `redacted`.
 
-    `steps` are all that may be named, whether or not they stored anything.
+    `steps` are all that may be named, whether or not they stored anything. `traces` are the files that give withheld
+    data away, with the reason for each.
     """
     uses: dict[str, list[BlobRef]] = defaultdict(list)
     for file in files:
@@ -54,6 +61,8 @@ def select(
             gone = LeftOut(what=same[0].what, why=WITHHELD)
         elif any(not _names_of(file).isdisjoint(options.published) for file in same):
             gone = None
+        elif sha256 in traces:
+            gone = LeftOut(what=same[0].what, why=traces[sha256])
         else:
             gone = _if_it_leaks(same[0].what, blobs.path(sha256), roles == {"log"}, leaks, redacted / sha256)
         if gone:

@@ -38,7 +38,7 @@ def bundled(page: Page, view: Bundled) -> None:
     page.verbatim(f"Head: {view.head}")
     _shortcomings(page, view)
     if any(gone.why == WITHHELD for gone in view.left_out.values()):
-        page.say("A step's tables and logs may quote its inputs. `--leave-out ID/PHASE.STEP` withholds them too.")
+        page.say("Every other table stays in. `--leave-out ID/PHASE.STEP` withholds those of a step.")
     if any(gone.why != WITHHELD for gone in view.left_out.values()):
         page.say("If a file only looks private, `--publish HASH` puts it in as it is.")
 

@@ -54,7 +54,9 @@ def bundle(
             metavar="NAME", help="An input (NAME or ID/NAME) or a step's outputs (ID/PHASE.STEP) to withhold."
         ),
     ] = None,
-    no_data: Annotated[bool, typer.Option("--no-data", help="Withhold every data input.")] = False,
+    no_data: Annotated[
+        bool, typer.Option("--no-data", help="Withhold every data input, and each file that copies or may quote one.")
+    ] = False,
     no_logs: Annotated[bool, typer.Option("--no-logs", help="Withhold every log.")] = False,
     no_shards: Annotated[
         bool, typer.Option("--no-shards", help="Withhold the parts from which long steps joined their tables.")

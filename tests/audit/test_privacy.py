@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 import os
@@ -13,6 +14,7 @@ from tests.audit.support import cli, entries_of, members_of
 from tests.lab.bench import SCORE, command, gated
 
 TOKEN = "hf_" + "aB3d" * 9  # Made up, as are all here.
+GOOD_LOG = "a log of good/test.score"
 CARELESS = f"""import os
 print("loss 0.25 in", os.getcwd(), "for", os.path.expanduser("~/notes.txt"))
 print("logged in with", os.environ["GONE_LATER"])
@@ -48,7 +50,7 @@ def test_what_a_program_printed_or_wrote_of_the_machine_stays_out(bench, home, t
         assert private.encode() not in everything
     assert {gone.what: gone.redacted for gone in made.left_out.values()} == {
         "careless.py of careless/script": True,
-        "the table careless/test.score.where": False,
+        "the table careless/test.score.where": True,
         "a log of careless/test.score": True,
     }
     members = members_of(made.path)
@@ -75,9 +77,9 @@ def test_an_entry_that_holds_something_private_is_published_only_on_request(benc
 @pytest.mark.parametrize(
     ("options", "gone"),
     [
-        (["--leave-out", "good/points"], {"good.csv of good/points"}),
-        (["--leave-out", "points"], {"good.csv of good/points", "bad.csv of bad/points"}),
-        (["--no-data"], {"good.csv of good/points", "bad.csv of bad/points"}),
+        (["--leave-out", "good/points"], {"good.csv of good/points", GOOD_LOG}),
+        (["--leave-out", "points"], {"good.csv of good/points", "bad.csv of bad/points", GOOD_LOG}),
+        (["--no-data"], {"good.csv of good/points", "bad.csv of bad/points", GOOD_LOG}),
         (["--leave-out", "good/test.score"], {"the table good/test.score.scores", "a log of good/test.score"}),
         (["--leave-out", "good/test.average"], {"the table good/test.average.estimates"}),
     ],
@@ -142,6 +144,15 @@ loaded GPTNeoXForSequenceClassificationWithLongName, loss per token 0.123456789"
 def test_a_token_is_found_across_the_pieces_in_which_a_large_file_is_read(tmp_path):
     (tmp_path / "large").write_bytes(b" " * ((8 << 20) - 10) + TOKEN.encode())
     assert Leaks(tmp_path, {}).in_file(tmp_path / "large") == ["a token"]
+
+
+def test_a_token_is_found_in_a_table_that_is_gzipped_or_in_utf_16(tmp_path):
+    text = f"id,key\na,{TOKEN}\n" * 3
+    for stored in (gzip.compress(text.encode()), text.encode("utf-16"), b"\xfe\xff" + text.encode("utf-16-be")):
+        (tmp_path / "table").write_bytes(stored)
+        assert Leaks(tmp_path, {}).in_file(tmp_path / "table") == ["a token"]
+    (tmp_path / "table").write_bytes(b"\x1f\x8b is how it happens to begin")
+    assert Leaks(tmp_path, {}).in_file(tmp_path / "table") == []
 
 
 def test_random_weights_hold_nothing_private_but_text_among_them_is_found(tmp_path, monkeypatch):
