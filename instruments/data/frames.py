@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,9 +18,10 @@ from instruments.data.export import as_json, cells_of
 from instruments.data.numbers import COMMA, POINT
 from instruments.data.rows import TEXT_COLUMNS, Batch, NoRows, column_names, find_column, refusal
 
-# Keys of `DataFrame.attrs`, which Parquet files keep.
-SEPARATORS = "separators"  # For each column whose text came from a CSV file and so has no type: that file's separator.
-_AS_JSON = "json"  # The columns of mixed kinds, which a Parquet file holds as JSON text.
+# A key of `DataFrame.attrs`. For each column whose text came from a CSV file, and so has no type: that file's separator.
+SEPARATORS = "separators"
+_NOTES = b"prereg-lab"  # In a Parquet file's metadata: the separators, and the columns that are `_MIXED`.
+_MIXED = "mixed"  # They hold values of several kinds, for which Parquet has no type.
 
 
 def from_texts(batches: Iterable[Batch], separator: str) -> pd.DataFrame:
@@ -67,17 +69,12 @@ def from_parquet(path: Path, *, allow_empty: bool) -> pd.DataFrame:
     names = column_names(table.column_names, path)
     if not (names and (len(table) or allow_empty)):
         raise NoRows(path)
-    return _from_arrow(table.rename_columns(names))
+    return _from_arrow(table.rename_columns(names).replace_schema_metadata(table.schema.metadata))
 
 
 def read_stored(path: Path) -> pd.DataFrame:
     """A file that `write_parquet` wrote."""
-    table = pq.read_table(path)
-    frame = _from_arrow(table)
-    frame.attrs = json.loads((table.schema.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
-    for name in frame.attrs.pop(_AS_JSON, ()):
-        frame[name] = column_of([text and json.loads(text) for text in table[name].to_pylist()])
-    return frame
+    return _from_arrow(pq.read_table(path))
 
 
 def _from_arrow(table: pa.Table) -> pd.DataFrame:
@@ -94,22 +91,37 @@ def _from_arrow(table: pa.Table) -> pd.DataFrame:
             return column.to_pandas(types_mapper=lambda _: nullable)
         return column.to_pandas()
 
-    return pd.DataFrame(dict(zip(table.column_names, map(series, table.columns), strict=True)), copy=False)
+    frame = pd.DataFrame(dict(zip(table.column_names, map(series, table.columns), strict=True)), copy=False)
+    notes = _decoded((table.schema.metadata or {}).get(_NOTES, b"{}").decode(errors="replace"))
+    with suppress(AttributeError, TypeError, ValueError):  # Anyone may have written the file.
+        for name in frame.columns.intersection(notes.get(_MIXED, [])):
+            frame[name] = column_of([text and _decoded(text) for text in table[name].to_pylist()])
+        frame.attrs = {SEPARATORS: dict(notes[SEPARATORS])} if SEPARATORS in notes else {}
+    return frame
+
+
+def _encoded(value: Any) -> str:
+    """As JSON. Text that could not be taken for JSON stays as it is."""
+    return value if isinstance(value, str) and _decoded(value) is value else as_json(value)
+
+
+def _decoded(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return text
 
 
 def write_parquet(frame: pd.DataFrame, target: Path | IO[bytes], **options: Any) -> None:
+    separators, frame = frame.attrs.get(SEPARATORS), without_notes(frame)
     mixed = [name for name, kind in frame.dtypes.items() if kind == "object" and not _has_type(frame[name])]
-    nested = [name for name, kind in frame.dtypes.items() if isinstance(kind, pd.ArrowDtype)]
-    if mixed or nested:
-        frame = frame.copy(deep=False)
-        for name in mixed:
-            frame[name] = frame[name].map(as_json, na_action="ignore").astype("str")
-        frame.attrs[_AS_JSON] = mixed
+    for name in mixed:
+        frame[name] = pd.array([None if cell is None else _encoded(cell) for cell in cells_of(frame[name])], "str")
     table = pa.Table.from_pandas(frame, preserve_index=False)
     # pandas cannot read its own record of a nested type.
-    metadata = {} if nested else table.schema.metadata
-    attrs = {b"PANDAS_ATTRS": json.dumps(frame.attrs)} if frame.attrs else {}
-    pq.write_table(table.replace_schema_metadata(metadata | attrs), target, **options)
+    metadata = {} if any(isinstance(kind, pd.ArrowDtype) for kind in frame.dtypes) else table.schema.metadata
+    if notes := {key: note for key, note in ((SEPARATORS, separators), (_MIXED, mixed)) if note}:
+        metadata[_NOTES] = json.dumps(notes)
+    pq.write_table(table.replace_schema_metadata(metadata), target, **options)
 
 
 def _has_type(column: "pd.Series[Any]") -> bool:

@@ -5,7 +5,7 @@ from tempfile import mkdtemp
 
 import pandas as pd
 
-from instruments import Column, Data, Part, Table
+from instruments import Column, Context, Data, Part, Table
 from instruments.standalone import measure
 
 
@@ -44,6 +44,10 @@ class Bench:
             assert declared.tables[name].columns in (None, tuple(table.columns))
             table.to_parquet(self._path("stored.parquet"), index=False)
         return result
+
+    def run_unchecked(self, instrument):
+        """The metrics, without the refusals that come before registration."""
+        return instrument.run(None, Context(self.folder)).metrics
 
     def metrics(self, instrument, level=None):
         return self.run(instrument, level).metrics
