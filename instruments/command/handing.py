@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path, PurePosixPath
 
 from instruments import Data, Part, Table
-from instruments.data.export import write_csv, write_jsonl
+from instruments.data.export import write_csv, write_json
 from instruments.data.sources import format_of
 
 
@@ -31,8 +31,8 @@ def hand_on(table: Table, target: Path) -> None:
         write_parquet(typed(table.written()), target)
         return
     with (gzip.open if zipped else open)(target, "wt", encoding="utf-8", newline="") as file:
-        if kind == "jsonl":
-            write_jsonl(typed(table.written()), file)
+        if kind in ("json", "jsonl"):
+            write_json(typed(table.written()), file, as_list=kind == "json")
         else:
             write_csv(table.written(), file, for_spreadsheet=False, separator="\t" if kind == "tsv" else ",")
 

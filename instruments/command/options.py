@@ -97,7 +97,7 @@ class TableFile(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     file: OutputPath
-    """The CSV or Parquet file that the program writes."""
+    """The CSV, TSV, JSONL or Parquet file that the program writes."""
     keys: tuple[str, ...] = ()
     """The columns that identify a row, and that joins use."""
 

@@ -1,4 +1,4 @@
-"""Writes a table as CSV or JSON Lines, changing no value."""
+"""Writes a table as CSV or JSON, changing no value."""
 
 from __future__ import annotations
 
@@ -32,9 +32,11 @@ def write_csv(frame: pd.DataFrame, stream: IO[str], *, for_spreadsheet: bool, se
     writer.writerows(map(cell, row) for row in rows_of(frame))
 
 
-def write_jsonl(frame: pd.DataFrame, stream: IO[str]) -> None:
+def write_json(frame: pd.DataFrame, stream: IO[str], *, as_list: bool) -> None:
+    """An object to a line."""
     names = list(map(str, frame.columns))
-    stream.writelines(as_json(dict(zip(names, row, strict=True))) + "\n" for row in rows_of(frame))
+    lines = (as_json(dict(zip(names, row, strict=True))) + "\n" for row in rows_of(frame))
+    stream.writelines(["[", ",".join(lines), "]\n"] if as_list else lines)
 
 
 def rows_of(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:

@@ -32,26 +32,28 @@ _CODE_NAME = re.compile(r"(?![A-Z][a-z]+\Z)[A-Za-z][\w.+/-]{0,39}", re.ASCII)
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
-def hash_rows(batch: Batch, former: set[str]) -> list[str]:
-    """Adds to `former` the hashes that release 0.2.0 gave these rows, where it gave others."""
+def hash_rows(batch: Batch, former: dict[str, str]) -> list[str]:
+    """Adds to `former`, by each new hash, the one that release 0.2.0 gave the row if that was another."""
     names, columns, count = batch
     texts, others = _positions(names)
     if not texts:
         return _hash_values([columns[position] for position in others], count)
-    hashes = []
+    hashes, rest = [""] * count, []
     for row in range(count):
-        found = ""
         for position in texts:
             if not is_blank(value := columns[position][row]):
-                found = hash_text(text := value if isinstance(value, str) else _normalised(value))
+                hashes[row] = hash_text(text := value if isinstance(value, str) else _normalised(value))
                 if names[position] == "prompt" and _is_template(text, names):
-                    former.add(found)
-                    found = ""
+                    rest.append(row)
                 break
-        hashes.append(found)
-    rest = [row for row, found in enumerate(hashes) if not found]
-    by_values = iter(_hash_values([[columns[position][row] for row in rest] for position in others], len(rest)))
-    return [found or next(by_values) for found in hashes]
+        else:
+            rest.append(row)
+    by_values = _hash_values([[columns[position][row] for row in rest] for position in others], len(rest))
+    for row, found in zip(rest, by_values, strict=True):
+        if hashes[row] not in ("", found):
+            former[found] = hashes[row]
+        hashes[row] = found
+    return hashes
 
 
 def _is_template(prompt: str, names: tuple[str, ...]) -> bool:

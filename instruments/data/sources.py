@@ -29,8 +29,8 @@ _DELIMITED = ("csv", "tsv", "txt")
 class Survey:
     columns: tuple[str, ...] | None  # None where a file is of a format that only the user's program reads.
     hashes: list[str]  # The SHA-256 of each row, in order. A table in a folder gives those of its rows.
-    # What release 0.2.0 recorded for some of these rows in place of their `hashes`.
-    former: set[str] = field(default_factory=set, compare=False)
+    # For each of the `hashes` in whose place release 0.2.0 recorded another, that one.
+    former: dict[str, str] = field(default_factory=dict, compare=False)
 
 
 def format_of(name: str) -> str:
@@ -98,10 +98,10 @@ def survey(path: Path) -> Survey:
         whole = hash_bytes(path)
         with suppress(InputError):
             if kind != "opaque":
-                return replace(_survey_table(path), former={whole})
+                return replace(found := _survey_table(path), former=dict.fromkeys(found.hashes, whole))
         with suppress(InputError):
             if path.suffix.lower() in folder.TEXT_SUFFIXES:  # As it would be in a folder.
-                return Survey(None, [hash_text(folder.read_text(path))], {whole})
+                return Survey(None, [text := hash_text(folder.read_text(path))], {text: whole})
         return Survey(None, [whole])
 
 
@@ -206,7 +206,7 @@ def _layout(path: Path, kind: str) -> Layout:
 
 def _survey_table(path: Path) -> Survey:
     columns: dict[str, None] = {}
-    hashes, former = [], set[str]()
+    hashes, former = [], dict[str, str]()
     with _opened(path) as kind:
         for batch in _batches(path, kind):
             columns |= dict.fromkeys(batch.names)
@@ -219,13 +219,13 @@ def _survey_table(path: Path) -> Survey:
 
 
 def _survey_folder(path: Path) -> Survey:
-    hashes, former = [], set()
+    hashes, former = [], dict[str, str]()
     all_text = True
     for name, text in folder.read_files(path):
         all_text &= text is not None
         whole = hash_bytes(path / name) if text is None else hash_text(text)
         if text is None and (rows := table_hashes(path / name)):
-            former.add(whole)
+            former |= dict.fromkeys(rows, whole)
             hashes += rows
         else:
             hashes.append(whole)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from instruments import Data, Files, Handle, InputError, Model, Table
-from instruments.data import is_tabular, remarks, select_rows, survey, table_hashes
+from instruments.data import Survey, is_tabular, remarks, select_rows, survey, table_hashes
 from instruments.data.identity import hash_bytes
 from instruments.data.pointers import pointer_kind
 from instruments.errors import suggest
@@ -62,6 +62,8 @@ class Pinner:
     scratch: Path
     own_folders: tuple[Path, ...]  # The lab's, which a code folder may happen to contain.
     find_result: Callable[[str], tuple[ResultPin, Table]]
+    # Which of some row hashes the lab recorded in format 1.
+    recorded_formerly: Callable[[set[str]], set[str]] = lambda _: set()
     files: dict[str, Path] = field(default_factory=dict)  # To store, by hash.
     row_lists: dict[str, bytes] = field(default_factory=dict)  # Likewise.
     model_folders: dict[str, Path] = field(default_factory=dict)
@@ -118,8 +120,8 @@ class Pinner:
         self._data_sources.append(source.resolve())
         found = survey(copy)
         self.advice += remarks(copy) if found.columns else []
-        rows = self._row_set(found.hashes, first_row)
-        if repeats := len(found.hashes) - rows.count:
+        rows = self._row_set(self._as_recorded(found, source, copy), first_row)
+        if repeats := len(found.hashes) - (len(set(found.hashes)) if found.former else rows.count):
             self.advice.append(
                 f"{repeats:,} of the {len(found.hashes):,} rows of {copy.name} repeat another. Unless they are "
                 "separate observations, remove them: they make intervals too narrow."
@@ -134,6 +136,15 @@ class Pinner:
             snapshot["listing"] = self._listing({copy.name: [hashlib.sha256(one).hexdigest() for one in pieces()]})
             self._in_pieces.append(pieces())
         return DataPin(**snapshot, rows=rows, first_row=first_row, training=given.training, columns=found.columns)
+
+    def _as_recorded(self, found: Survey, source: Path, copy: Path) -> list[str]:
+        """A row that this lab has seen under the hash of an earlier release keeps that hash, and so stays seen."""
+        if not (former := found.former):
+            return found.hashes
+        if copy.is_file() and hash_bytes(copy) in former.values():  # A whole file was one row, whatever is selected.
+            former = dict.fromkeys(former, hash_bytes(source))
+        recorded = self.recorded_formerly(set(former.values()))
+        return [former[row] if former.get(row) in recorded else row for row in found.hashes]
 
     def _code(self, source: Path, copy: Path) -> CodePin:
         self._copy(source, copy, MAX_CODE_BYTES)

@@ -92,8 +92,14 @@ def submitted(file: Path, paths: LabPaths, journal: Journal) -> Iterator[Submiss
     def find_result(text: str) -> tuple[ResultPin, Table]:
         return journal.read(lambda state: _pin_result(state, Blobs(paths.blobs), text))
 
+    def recorded_formerly(hashes: set[str]) -> set[str]:
+        lists, registered = RowLists(Blobs(paths.blobs)), journal.read(lambda state: state.listed("row sets"))
+        return {row for one in registered for row in hashes.intersection(lists.whole_hashes(one))}
+
     with temporary(paths) as scratch, ExitStack() as stack:
-        pinner = Pinner(source.folder, scratch, (paths.ledger, paths.runs, paths.served), find_result)
+        pinner = Pinner(
+            source.folder, scratch, (paths.ledger, paths.runs, paths.served), find_result, recorded_formerly
+        )
         policy = UploadPolicy.if_uploaded(paths, pinner, stack)
         pins: dict[str, Pin] = {}
         handles: dict[str, Handle] = {}

@@ -46,6 +46,11 @@ class RowLists:
         data = self._read(sha256)
         return chain.from_iterable(map(_rows_in, map(self._read, pieces) if (pieces := _pieces_in(data)) else [data]))
 
+    def whole_hashes(self, sha256: str) -> list[str]:
+        """Those of a list of format 1. A later list gives none."""
+        with self.blobs.path(sha256).open("rb") as file:
+            return [] if file.read(1) in (_HASHES, _PIECES) else self._read(sha256).decode().split()
+
     def _read(self, sha256: str) -> bytes:
         return self.unstored.get(sha256) or self.blobs.read(sha256)
 

@@ -192,7 +192,7 @@ def test_the_name_of_a_template_does_not_identify_a_row(tmp_path, templates):
     rows = "".join(f"{item},{templates[item % 2]},0.5\n" for item in range(20))
     found = survey(saved(tmp_path / "t.csv", "item,prompt,x\n" + rows))
     assert len(set(found.hashes)) == 20
-    assert found.former == set(row_hashes(saved(tmp_path / "texts.csv", "\n".join(["text", *templates]))))
+    assert set(found.former.values()) == set(row_hashes(saved(tmp_path / "texts.csv", "\n".join(["text", *templates]))))
 
 
 def test_the_same_rows_in_another_container_are_the_same_rows(tmp_path):
