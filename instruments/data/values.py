@@ -1,5 +1,6 @@
 """What a value means where a statistic needs a number or a label. Tables themselves hold values as written."""
 
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -45,6 +46,12 @@ def as_labels(column: "pd.Series[Any]") -> "pd.Series[str]":
     text = as_text(column)
     text = text.str.replace(r"([^ ]) +$", r"\1", regex=True).str.replace(r"^(-?[0-9]+)\.0+$", r"\1", regex=True)
     return text.mask(is_truth := text.isin(_TRUTHS), text[is_truth].str.lower())
+
+
+def folded(label: str) -> str:
+    """The same for labels that a person would read as one."""
+    plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return plain.removesuffix(".") or label
 
 
 def as_numbers(column: "pd.Series[Any]", notation: Notation | None = None) -> Floats:

@@ -107,7 +107,7 @@ def shared_codes(sides: tuple[Rows, Rows], names: Sequence[str]) -> tuple[Codes,
     """One numbering of these columns' values for both sides."""
 
     def both(name: str) -> pd.Series[Any]:
-        one, other = (rows.complete(name) for rows in sides)
+        one, other = (rows.labels(name) for rows in sides)
         return pd.concat([one, other] if one.dtype == other.dtype else [as_text(one), as_text(other)])
 
     codes = group_codes([both(name) for name in names])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +22,7 @@ Codes = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 ROUNDING = 4 * np.finfo(float).eps  # Of a number's size: a gap this small is no difference.
+MAX_LABELS = 100  # Among more, a stray spelling hardly matters, and two ids may well differ only in letter case.
 COMPARISONS = {"above": np.greater, "below": np.less, "at_least": np.greater_equal, "at_most": np.less_equal}
 
 
@@ -30,6 +32,7 @@ class Rows:
     ref: str
     whole: pd.DataFrame  # Before any filter.
     totals: Sequence[int] = ()  # The rows of `whole` that sum up others.
+    exact: tuple[str, ...] = ()  # Keys, and columns under `exactly`: labels of theirs that nearly agree are no slip.
 
     @classmethod
     def of(cls, table: Table) -> Rows:
@@ -38,7 +41,7 @@ class Rows:
         if frame.empty:
             raise Unusable(f"{ref} has no rows")
         frame = frame.reset_index(drop=True)
-        rows = cls(frame, ref, frame, totals)
+        rows = cls(frame, ref, frame, totals, table.keys)
         return rows.take(np.argsort(rows.codes(table.keys), kind="stable")) if table.keys else rows
 
     @property
@@ -125,15 +128,31 @@ class Rows:
         """Whether no value could be a number."""
         return bool(np.isnan(values.as_numbers(self.column(name), POINT)).all())
 
+    def labels(self, name: str) -> pd.Series[Any]:
+        """A complete column that groups rows. A stray spelling of a label would make a group of its own."""
+        column = self.complete(name)
+        if pd.api.types.is_numeric_dtype(column) or find_column(name, self.exact) or column.nunique() > MAX_LABELS:
+            return column
+        commonest: dict[str, tuple[str, int]] = {}
+        for label, count in Counter(values.as_labels(column)).most_common():
+            usual, usual_count = commonest.setdefault(values.folded(label), (label, count))
+            if 2 * count <= usual_count:
+                raise self._nearly_alike(name, usual, label)
+        return column
+
+    def _nearly_alike(self, name: str, one: str, other: str) -> Unusable:
+        fix = f"if they differ, write `where: {{{name}: {{exactly: [...]}}}}`"
+        return Unusable(f"{name!r} in {self.ref} holds both {one[:40]!r} and {other[:40]!r} ({fix})")
+
     def categories(self, name: str) -> pd.Series[Any]:
         """As numbers if that merges none of them, so that they sort and print as numbers do."""
-        column = self.complete(name)
+        column = self.labels(name)
         typed = frames.typed(self.frame[[self.own_name(name)]]).iloc[:, 0]
         return typed if pd.api.types.is_numeric_dtype(typed) and not typed.hasnans else values.as_labels(column)
 
     def codes(self, names: Sequence[str]) -> Codes:
         """Numbers the distinct combinations from 0, in sorted order. With no names, every row is its own."""
-        return group_codes([self.complete(name) for name in names]) if names else np.arange(len(self))
+        return group_codes([self.labels(name) for name in names]) if names else np.arange(len(self))
 
     def equal_to(self, name: str, wanted: object) -> Mask:
         """Text is compared with a value as it is written, and a number with what the value amounts to."""
@@ -162,11 +181,10 @@ class Rows:
                 raise Unusable(f"{name!r} in {self.ref} holds {both}; put the one that is meant in quotes")
         if labels is not None and not exactly:
             named: Mask = np.logical_or.reduce(found)
-            meant = {label.strip().casefold(): label for label in labels[named].unique()}
+            meant = {values.folded(label): label for label in labels[named].unique()}
             for label in labels[~named].unique():
-                if alike := meant.get(label.strip().casefold()):
-                    fix = f"if they differ, write `where: {{{name}: {{exactly: [...]}}}}`"
-                    raise Unusable(f"{name!r} in {self.ref} holds both {alike[:40]!r} and {label[:40]!r} ({fix})")
+                if alike := meant.get(values.folded(label)):
+                    raise self._nearly_alike(name, alike, label)
         return found
 
     def _absent(self, name: str, value: object) -> Exception:
@@ -191,7 +209,8 @@ class Rows:
             else:
                 keep &= holds | missing
                 undecided[name] = missing
-        kept = self.take(keep) if where else self
+        exact = (name for name, condition in where.items() if isinstance(condition, dict) and "exactly" in condition)
+        kept = replace(self.take(keep), exact=(*self.exact, *exact)) if where else self
         if not len(kept):
             raise Unusable(f"no row of {self.ref} meets `where`")
         for name, missing in undecided.items():

@@ -152,6 +152,15 @@ def test_a_condition_in_another_letter_case_does_not_drop_out_of_a_contrast(benc
     assert bench.metrics(exact)["difference"].value == 3.5
 
 
+@pytest.mark.parametrize("stray", ["Café", " café", "café.", "cafe\u0301"])
+def test_a_stray_spelling_makes_no_cluster_or_level_of_its_own(tmp_path, stray):
+    rows = Rows.of(as_data(saved(tmp_path / "t.csv", f"site,x\ncafé,1\ncafé,2\n{stray},3\nbar,4\n")))
+    for group in (lambda rows: rows.codes(["site"]), lambda rows: rows.categories("site")):
+        with pytest.raises(Unusable, match="holds both"):
+            group(rows)
+        assert len(set(group(rows.filtered({"site": {"exactly": ["café", stray, "bar"]}})))) == 3
+
+
 def test_keys_join_across_formats_without_passing_through_floats(bench, tmp_path):
     ids = [2**53, 2**53 + 1, 3]
     first = saved(tmp_path / "a.csv", f"ID,x\n{ids[0]},1\n{ids[1]},2\n3.0,4\n")
