@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -27,13 +27,22 @@ def read_batches(path: Path, layout: Layout, *, by_program: bool = False) -> Ite
     lines = islice(read_lines(path), done, None)
     with suppress(csv.Error, ValueError):  # Rows of different lengths do not zip.
         while all(layout.names) and (some := list(islice(lines, BATCH_ROWS))):
-            columns = list(zip(*layout.parse(iter(some)), strict=True))
+            columns = _columns(some, layout)
             is_regular = len(columns) == len(names) and len(columns[0]) == len(some)
             if not (is_regular and doubtful.isdisjoint(map(str.strip, columns[0]))):
                 break
             yield Batch(names, columns, len(some))
             done += len(some)
     yield from in_batches(read_rows(path, layout, by_program=by_program, after=done))
+
+
+def _columns(lines: list[str], layout: Layout) -> Sequence[Sequence[str]]:
+    text, separator, step = "".join(lines).replace("\r\n", "\n"), layout.separator, len(layout.names) + 1
+    if not (layout.spaced or '"' in text or "\r" in text):  # Then one split does, and makes no list for each row.
+        cells = text.replace("\n", f"{separator}\n{separator}").split(separator)[:-1]
+        if len(cells) == step * len(lines) and cells[step - 1 :: step].count("\n") == len(lines):
+            return [cells[position::step] for position in range(step - 1)]
+    return list(zip(*layout.parse(iter(lines)), strict=True))
 
 
 def read_rows(path: Path, layout: Layout, *, by_program: bool = False, after: int = 0) -> Iterator[Row]:

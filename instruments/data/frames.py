@@ -12,32 +12,55 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pyarrow import csv
 
 from instruments.data import parquet, values
 from instruments.data.export import as_json, cells_of
+from instruments.data.layout import Layout
+from instruments.data.lines import MARK
 from instruments.data.numbers import COMMA, POINT
 from instruments.data.rows import TEXT_COLUMNS, Batch, NoRows, column_names, find_column, refusal
 
-# A key of `DataFrame.attrs`. For each column whose text came from a CSV file, and so has no type: that file's separator.
+# A key of `DataFrame.attrs`. For each column whose text came from a CSV file, and so has no type: its separator.
 SEPARATORS = "separators"
 _NOTES = b"prereg-lab"  # In a Parquet file's metadata: the separators, and the columns that are `_MIXED`.
 _MIXED = "mixed"  # They hold values of several kinds, for which Parquet has no type.
 
 
+def from_plain_csv(path: Path, layout: Layout) -> pd.DataFrame | None:
+    """Five times as quick as `from_texts`. None unless each line is a row of UTF-8 with nothing to remark on."""
+    if layout.last_line > 1 or layout.spaced or layout.row_names or not all(layout.names):
+        return None
+    content, names = path.read_bytes(), column_names(layout.names, path, 1)
+    if any(sign in content for sign in (b'"', b"\0")) or content.find(MARK.encode(), 1) > 0:
+        return None
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(content),
+            csv.ReadOptions(use_threads=False, skip_rows=1, column_names=names),
+            csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except (pa.ArrowInvalid, ValueError):
+        return None
+    doubtful = pc.is_in(pc.utf8_trim_whitespace(table[0]), pa.array(["", layout.names[0]]))
+    return _untyped(table, layout.separator) if len(table) and not pc.any(doubtful).as_py() else None
+
+
 def from_texts(batches: Iterable[Batch], separator: str) -> pd.DataFrame:
-    """Only an empty cell is missing."""
     columns: dict[str, list[str]] = defaultdict(list)
     for batch in batches:
         for name, cells in zip(batch.names, batch.columns, strict=True):
             columns[name] += cells
-    table = pa.table({name: _nulled(pa.array(cells, pa.large_string())) for name, cells in columns.items()})
-    frame: pd.DataFrame = table.to_pandas()
-    frame.attrs[SEPARATORS] = dict.fromkeys(columns, separator)
+    return _untyped(pa.table({name: pa.array(cells, pa.large_string()) for name, cells in columns.items()}), separator)
+
+
+def _untyped(table: pa.Table, separator: str) -> pd.DataFrame:
+    """Only an empty cell is missing."""
+    columns = [pc.if_else(pc.equal(cells, ""), None, cells) for cells in table.columns]
+    frame: pd.DataFrame = pa.table(columns, table.column_names).to_pandas()
+    frame.attrs[SEPARATORS] = dict.fromkeys(table.column_names, separator)
     return frame
-
-
-def _nulled(cells: pa.Array) -> pa.Array:
-    return pc.if_else(pc.equal(cells, ""), None, cells)
 
 
 def from_values(batches: Iterable[Batch], path: Path) -> pd.DataFrame:
@@ -232,6 +255,8 @@ def typed(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _numbers(frame: pd.DataFrame, name: str, separator: str) -> "pd.Series[Any] | None":
+    if separator == "," and (plain := _plain_numbers(pa.array(frame[name]))) is not None:
+        return pd.Series(plain, frame.index)
     text = frame[name].str.strip()
     absent = values.is_missing(text, values.NO_NUMBER)
     if absent.all():
@@ -258,6 +283,17 @@ def _numbers(frame: pd.DataFrame, name: str, separator: str) -> "pd.Series[Any] 
     ):
         return _whole(numbers, present.index, frame.index)
     return pd.Series(numbers, present.index).reindex(frame.index)
+
+
+def _plain_numbers(cells: pa.Array) -> Any:
+    """The usual column, for which the many steps of `_numbers` would make a wide table slow."""
+    if not pc.all(pc.match_substring_regex(cells, r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e-[0-9]+)?$")).as_py():
+        return None
+    is_whole = not pc.any(pc.match_substring_regex(cells, "[.e]")).as_py()
+    numbers = cells.cast(pa.int64() if is_whole else pa.float64())
+    if pc.count_distinct(numbers) != pc.count_distinct(cells) or (is_whole and cells.null_count):
+        return None
+    return np.array(numbers)
 
 
 def _whole(numbers: Any, present: "pd.Index[Any]", rows: "pd.Index[Any]") -> "pd.Series[Any]":

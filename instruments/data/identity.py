@@ -69,8 +69,11 @@ def _hash_values(written: list[Sequence[Any]], count: int) -> list[str]:
     joined: Iterable[str] = map("\x1f".join, map(sorted, zip(*columns, strict=True)))
     if not all(map(all, columns)):  # Missing values play no part, and have been sorted to the front.
         joined = (text.lstrip("\x1f") for text in joined)
-    sha256 = hashlib.sha256
-    return [sha256(text).hexdigest() for text in map(str.encode, joined)]
+    hashes, fresh = [], hashlib.sha256().copy  # Quicker than making a new one.
+    for text in map(str.encode, joined):
+        (digest := fresh()).update(text)
+        hashes.append(digest.hexdigest())
+    return hashes
 
 
 def _normalised_column(values: Sequence[Any]) -> Sequence[str]:

@@ -68,9 +68,12 @@ def read_written(path: Path, name: str = "", *, by_program: bool = False) -> pd.
                 raise refusal(path, 0, f"a {path.suffix or 'suffixless'} file cannot be read as a table", fix)
             if kind == "parquet":
                 return frames.from_parquet(path, allow_empty=by_program)
-            if kind in (*_DELIMITED, "xlsx"):
-                separator = "," if kind == "xlsx" else _layout(path, kind).separator
-                return frames.from_texts(_batches(path, kind, by_program), separator)
+            if kind == "xlsx":
+                return frames.from_texts(_batches(path, kind, by_program), ",")
+            if kind in _DELIMITED:
+                if (frame := frames.from_plain_csv(path, layout := _layout(path, kind))) is not None:
+                    return frame
+                return frames.from_texts(_batches(path, kind, by_program), layout.separator)
             return frames.from_values(_batches(path, kind), path)
     except InputError as error:
         if by_program and isinstance(error, NoRows) and error.columns:

@@ -30,7 +30,8 @@ def find_totals(frame: pd.DataFrame) -> list[int]:
     labels: dict[int, str] = {}
     for name in worded:
         text = values.as_text(frame[name])
-        labels |= {int(at): text.iloc[at] for at in np.flatnonzero(text.str.fullmatch(_LABEL))[: _MOST + 1]}
+        text = text.reset_index(drop=True)[(text.str.isalpha() | ~text.str.isalnum()).to_numpy()]  # Not ids, for speed.
+        labels |= text[text.str.fullmatch(_LABEL)].head(_MOST + 1).to_dict()
     written = list(labels.values())
     # Only subtotals repeat a label. Several rows called `mean` are a condition.
     marked = sorted(at for at, label in labels.items() if written.count(label) == 1 or "total" in label.lower())

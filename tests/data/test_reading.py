@@ -1,14 +1,17 @@
 import gzip
 import json
 import math
+import random
 import subprocess
 import sys
+from hashlib import sha256
 
 import pandas as pd
 import pytest
 
 from instruments import InputError
-from instruments.data import is_tabular, lines, read_frame, select_rows, survey
+from instruments.data import delimited, identity, is_tabular, lines, read_frame, read_written, select_rows, survey
+from instruments.data.layout import find_layout
 from instruments.errors import suggest
 from tests.data.files import saved, workbook
 
@@ -245,3 +248,23 @@ def test_a_suggestion_is_the_near_miss_or_a_short_list():
     assert suggest("ACURACY", ["loss", "Accuracy"]) == "Did you mean `Accuracy`?"
     assert suggest("zzz", ["a", "b", "c"]) == "Choose from: a, b, c."
     assert suggest("zzz", map(str, range(100))).endswith("10, 11 and 88 more.")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_quick_ways_to_read_and_hash_give_what_the_careful_way_does(tmp_path, monkeypatch, seed):
+    draw = random.Random(seed)
+    kinds = [
+        ["0", "-0", "12", "007"],
+        ["0.50", "-0.0", "10.0", "0.00001", "1e-7"],
+        ["0.50", "10.00"],
+        ["a", "NA", "b ", ""],
+    ]
+    columns = [draw.sample(kind, 2) for kind in draw.choices(kinds, k=draw.randint(1, 3))]
+    rows = [[draw.choice(values) for values in columns] for _ in range(9)]
+    text = "".join(",".join(row) + draw.choice(["\n", "\r\n"]) for row in [["x", "y", "z"][: len(columns)], *rows])
+    monkeypatch.setattr(delimited, "BATCH_ROWS", 4)
+    path = saved(tmp_path / "a.csv", text)
+    careful = [values for _, values, _, _ in delimited.read_rows(path, find_layout(path, tabs=False))]
+    assert read_written(path).fillna("").to_numpy().tolist() == careful
+    one_by_one = ("\x1f".join(sorted(filter(None, map(identity._normalised, row)))) for row in careful)
+    assert survey(path).hashes == [sha256(row.encode()).hexdigest() for row in one_by_one]
