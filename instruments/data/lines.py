@@ -74,7 +74,10 @@ def copy_rows(source: Path, rows: Iterator[Row], start: int, stop: int, target: 
 
         copy.writelines(encoded(top[2] - 1))
         left_out = sum(map(len, encoded(first[2] - top[2])))
-        copy.writelines(encoded(last[3] - first[2] + 1))
+        copy.writelines(encoded(last[3] - first[2]))
+        ending = file.readline()
+        # As a file's last line, a missing value in a lone column would be taken for a blank line.
+        copy.write((ending * (1 if ending.strip("\r\n") else 2)).encode(file.encoding, "surrogateescape"))
     return 0 if _is_compressed(source) else left_out
 
 

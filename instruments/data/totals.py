@@ -31,7 +31,8 @@ def find_totals(frame: pd.DataFrame) -> list[int]:
     for name in worded:
         text = values.as_text(frame[name])
         text = text.reset_index(drop=True)[(text.str.isalpha() | ~text.str.isalnum()).to_numpy()]  # Not ids, for speed.
-        labels |= text[text.str.fullmatch(_LABEL)].head(_MOST + 1).to_dict()
+        found_in = text[text.str.fullmatch(_LABEL)].head(_MOST + 1)
+        labels.update(zip(found_in.index, found_in, strict=True))
     written = list(labels.values())
     # Only subtotals repeat a label. Several rows called `mean` are a condition.
     marked = sorted(at for at, label in labels.items() if written.count(label) == 1 or "total" in label.lower())
