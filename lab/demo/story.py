@@ -80,6 +80,8 @@ class Story:
 
     def _run(self, file: str) -> ProtocolStatus:
         registered = self.lab.register(self.lab.paths.protocols / file)
+        if budget := next(filter(None, (phase.error_budget for phase in registered.phases.values())), None):
+            self.say(f"It is {budget.wording}.", "")
         with self.watching() as watcher:
             status = self.lab.run(registered.id, watcher)
         for name, phase in status.phases.items():

@@ -55,6 +55,12 @@ def disclose(bench):
     return lambda: bench.register("mended")
 
 
+def held_out(bench):
+    bench.write("train.csv", "id,x\n" + "".join(f"p{row},{row / 7}\n" for row in range(5)))
+    training = {"train": {"data": "train.csv", "training": True}}
+    return lambda: bench.register("first", {"test": gated(0.9, "$points", "$train")}, inputs=training)
+
+
 def resume(bench):
     (program := bench.folder / "sh").symlink_to("/bin/sh")
     phase = gated()
@@ -95,7 +101,7 @@ QUOTED = {
 
 
 @pytest.mark.parametrize(
-    "prepare", [register_first, frozen, no_retry, disclose, resume, cancel, surprise, claim, review]
+    "prepare", [register_first, frozen, no_retry, disclose, held_out, resume, cancel, surprise, claim, review]
 )
 def test_the_rules_quote_the_refusals_that_the_lab_gives(bench, prepare):
     attempt = prepare(bench)

@@ -123,7 +123,8 @@ class Check(Tool):
 
 class Rehearse(Tool):
     """Runs a protocol's file on made-up rows, to find crashes, broken guards and its cost, or simulates a gate to find
-    its power. Records nothing, and shows no metric. If it is still `rehearsing`, call again with only `wait`."""
+    its power. It shows no metric, and the rows that it runs on count as seen. If it is still `rehearsing`, call again
+    with only `wait`."""
 
     effects = RUNS_CODE
     file: File | None = None

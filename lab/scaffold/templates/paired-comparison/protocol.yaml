@@ -21,7 +21,7 @@ phases:
     steps:
       # Adam minus SGD, seed by seed, with a t interval.
       gain: {use: contrast, x: $train/fit.metrics.accuracy, between: optimiser, levels: [adam, sgd], pair: seed}
-      # What else differs between the two? A claim on a contrast does not ship without this.
+      # What else differs between the two?
       others:
         use: confounds
         x: $train/fit.metrics.accuracy
