@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -83,9 +82,13 @@ def _tried(path: Path, number: int, separator: str | None, tabs: bool) -> tuple[
     spaced = bare.count(separator) == bare.count(separator + " ") > 0
     layout = Layout(separator if separator in bare else "\t" if tabs else ",", spaced, [], number, number)
     reader, rows = layout.parse(islice(read_lines(path), number - 1, None)), list[list[str]]()
-    with suppress(csv.Error):  # The reader of rows says what is wrong with them.
+    try:
         layout = replace(layout, header=next(reader), last_line=number + reader.line_num - 1)
         rows.extend(islice(filter(_filled, reader), _ROWS_TRIED))
+    except csv.Error:  # The reader of rows says what is wrong. Between tabs, the quote may be only text.
+        if layout.separator == "\t" and layout.header:
+            split = (line.split("\t") for line in islice(read_lines(path), layout.last_line, None))
+            rows = list(islice(filter(_filled, split), _ROWS_TRIED))
     if rows and not layout.header[0].strip() and rows[0][0].strip():
         layout = replace(layout, header=[UNNAMED_INDEX, *layout.header[1:]])
     return layout, rows

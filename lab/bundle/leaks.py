@@ -8,6 +8,7 @@ import codecs
 import gzip
 import os
 import re
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -132,6 +133,11 @@ def _readable_parts(path: Path) -> Iterator[bytes]:
     elif start.startswith(b"\x1f\x8b"):
         with suppress(gzip.BadGzipFile, EOFError, zlib.error), gzip.open(path) as unpacked:
             yield from _chunks(unpacked.read)
+    elif start.startswith(b"PK"):  # A workbook is a zip of XML files.
+        with suppress(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError), zipfile.ZipFile(path) as book:
+            for name in (name for name in book.namelist() if name.startswith("xl/")):
+                with book.open(name) as part:
+                    yield from _chunks(part.read)
     elif start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         with path.open(encoding="utf-16", errors="replace") as text:
             yield from _chunks(lambda size: text.read(size).encode())

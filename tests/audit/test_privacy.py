@@ -11,6 +11,7 @@ import pytest
 from lab import Lab
 from lab.bundle.leaks import Leaks
 from tests.audit.support import cli, entries_of, members_of
+from tests.data.files import workbook
 from tests.lab.bench import SCORE, command, gated
 
 TOKEN = "hf_" + "aB3d" * 9  # Made up, as are all here.
@@ -146,9 +147,10 @@ def test_a_token_is_found_across_the_pieces_in_which_a_large_file_is_read(tmp_pa
     assert Leaks(tmp_path, {}).in_file(tmp_path / "large") == ["a token"]
 
 
-def test_a_token_is_found_in_a_table_that_is_gzipped_or_in_utf_16(tmp_path):
+def test_a_token_is_found_in_a_table_that_is_compressed_or_in_utf_16(tmp_path):
     text = f"id,key\na,{TOKEN}\n" * 3
-    for stored in (gzip.compress(text.encode()), text.encode("utf-16"), b"\xfe\xff" + text.encode("utf-16-be")):
+    book = workbook([["key"], [TOKEN]])
+    for stored in (gzip.compress(text.encode()), book, text.encode("utf-16"), b"\xfe\xff" + text.encode("utf-16-be")):
         (tmp_path / "table").write_bytes(stored)
         assert Leaks(tmp_path, {}).in_file(tmp_path / "table") == ["a token"]
     (tmp_path / "table").write_bytes(b"\x1f\x8b is how it happens to begin")

@@ -41,6 +41,7 @@ CASES["mean"] = {
     "clusters": {"x": "$trials.score", "cluster": ["site", "item"], "confidence": 0.9},
     "where": {"x": "$trials.score", "where": FILTER},
     "where, on text and fractions": {"x": "$trials.score", "where": {"site": {"not": "a"}, "rating": [0.1, 0.2]}},
+    "where exactly": {"x": "$trials.score", "where": {"site": {"exactly": "a"}}},
     "where missing": {"x": "$trials.score", "where": {"delay": {"missing": True}}},
     "zeros and ones": {"x": "$trials.correct"},
     "metrics of cells": {"x": "$runs.loss", "where": {"optimiser": "sgd"}},
@@ -349,6 +350,6 @@ CASES["command"] = {
             "tables": [name],
         }
         for name in AWKWARD
-        if name not in ("points.csv", "essays")  # One is refused, and the other is no file.
+        if name != "essays"  # It is no file.
     },
 }

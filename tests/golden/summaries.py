@@ -84,7 +84,8 @@ def _types(frame, keys=()):
 
 
 def _values(column):
-    plain = json.loads(json.dumps(column.tolist(), default=lambda value: value.tolist()), parse_constant=str)
+    cells = [None if value is pd.NA else value for value in column.tolist()]
+    plain = json.loads(json.dumps(cells, default=lambda value: value.tolist()), parse_constant=str)
     return [None if value == "NaN" else value for value in plain]
 
 

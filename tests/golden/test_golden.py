@@ -74,7 +74,7 @@ def contents(folder):
     ("name", "case", "function", "old", "new"),
     [
         ("contrast", "defaults", "stats.intervals.t_metric", "* error", "* error * 1.000001"),
-        ("compare", "from semicolons", "data.frames._inferred", '"float64")', '"float64").mul(2)'),
+        ("compare", "from semicolons", "data.values.as_numbers", "[codes]", "[codes] * 2"),
         ("lens", "tuned", "lenses.rulers.skipping", "state = state + ", "state = 1.001 * state + "),
     ],
     ids=["statistic", "reader", "lens"],
@@ -133,7 +133,12 @@ def test_a_changed_default_fails(inputs, narrowed, monkeypatch):
 
 def test_a_case_that_is_now_refused_fails(inputs, narrowed, monkeypatch):
     records = narrowed("compare", "from jsonl")
-    edit(monkeypatch, importlib.import_module("instruments.data.frames")._typed, "Series(values)", "Series(values) * 2")
+    edit(
+        monkeypatch,
+        importlib.import_module("instruments.data.frames").column_of,
+        'return pd.Series(cells, dtype="str"',
+        'return 2 * pd.Series(cells, dtype="str"',
+    )
     with pytest.raises(GoldenError, match=r"(?s)refuses its case 'from jsonl'.*raise `behaviour_version`"):
         record("compare", inputs, records)
 
