@@ -177,6 +177,7 @@ def test_a_fault_of_the_machine_does_not_name_its_files(served):
         "code": "environment",
         "message": "There is no [a server's file].",
         "fix": "Restore '[a server's file]'.",
+        "actions": [],
     }
 
 
