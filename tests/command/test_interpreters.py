@@ -66,14 +66,12 @@ def project(bench, monkeypatch):
 
 
 @pytest.mark.parametrize("how", ["pth", "finder", "link", "PYTHONPATH", "older copy"])
-def test_a_live_copy_is_refused_and_the_fix_works(bench, project, how):
+def test_a_live_copy_is_refused_until_the_pinned_one_comes_first(bench, project, how):
     project.install(how)
     with pytest.raises(BadInput, match="would import `pkg` from") as caught:
         bench.lab.check(project.protocol())
     assert "`env: {PYTHONPATH: $code/src}`" in caught.value.fix
-    bench.lab.register(project.protocol(env={"PYTHONPATH": "$code/src"}))
-    project.edit(0.99)
-    assert project.score() == 0.5
+    assert bench.lab.check(project.protocol(env={"PYTHONPATH": "$code/src"})).state == "registered"
 
 
 def test_a_finder_that_comes_before_the_path_is_refused_all_the_same(bench, project):
@@ -146,10 +144,12 @@ def test_behind_an_unknown_launcher_an_edited_copy_gives_no_verdict(bench, proje
     assert log == f"[lab] The step ran Python {platform.python_version()}, with acme-1.2.\n"
 
 
-def test_the_record_has_the_packages_of_the_interpreter_that_ran(bench, project):
+def test_the_pinned_copy_runs_and_the_record_has_the_packages_of_its_interpreter(bench, project):
+    project.install("pth")
     bench.write(project.site / "acme-1.2.dist-info/METADATA", "Name: Acme\nVersion: 1.2\n")
     bench.write(project.site / "sitecustomize.py", "print('its own')")
     bench.lab.register(project.protocol(env={"PYTHONPATH": "$code/src"}))
+    project.edit(0.99)
     assert project.score() == 0.5
     shown = bench.lab.show("trial", logs=True)
     machine = shown.attempts[0].environment

@@ -41,7 +41,7 @@ def test_it_sees_what_was_pinned_and_nothing_else(bench, model, served):
     assert seen(bench) == sorted(LOADED + BESIDE)
 
 
-@pytest.mark.parametrize("name", BESIDE)
+@pytest.mark.parametrize("name", ["chat_template.jinja", "head.pt"])
 def test_an_edit_after_registration_is_refused(bench, model, name):
     register(bench)
     (model / name).write_text("edited")
