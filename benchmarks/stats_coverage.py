@@ -38,7 +38,7 @@ Noise = Callable[[Generator, int], Any]
 class Simulated(Table):
     rows: pd.DataFrame
 
-    def frame(self) -> pd.DataFrame:
+    def written(self) -> pd.DataFrame:
         return self.rows
 
 

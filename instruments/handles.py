@@ -114,6 +114,8 @@ class Table(Handle):
         from instruments.data.frames import stacked
         from instruments.data.totals import find_totals
 
+        if not any(part.name for part in self.parts):  # The lab's own tables have none.
+            return self.written(), []
         shares, totals, above = [part.written(self.keys) for part in self.parts], [], 0
         for part, share in zip(self.parts, shares, strict=True):
             own = [name for name in share if name not in part.constants]

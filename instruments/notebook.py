@@ -24,6 +24,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from instruments import Data, Files, InputError, Instrument, Model, Result, Table
+from instruments.data.frames import typed
 from instruments.lenses.attribution import Attribution
 from instruments.lenses.fact_prompts import FactPrompts
 from instruments.lenses.lens import Lens
@@ -51,7 +52,7 @@ class _InMemory(Table):
     def ready(self) -> bool:
         return True
 
-    def frame(self) -> pd.DataFrame:
+    def written(self) -> pd.DataFrame:
         return self.rows
 
 
@@ -96,7 +97,7 @@ def train_translators(model: str | Path, calibration: Rows, folder: str | Path, 
 def _by_position(kind: type[TextStep], detail: str, **options: Any) -> pd.DataFrame:
     with _measured(kind, **options) as (step, result):
         tokenizer = load_tokenizer(step.model)
-        frame = result.tables["positions"]
+        frame = typed(result.tables["positions"])
         tokens = {text.document: text.tokens for text in step.texts(tokenizer)}
     read = pd.Series(
         [tokens[row][position] for row, position in zip(frame["document"], frame["position"], strict=True)]

@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from tokenizers import Tokenizer
 
 from instruments import Context, Instrument, Model, Result, Role, Table
+from instruments.data.export import cells_of
 from instruments.errors import InputError, suggest
 from instruments.lenses.texts import Text, named, read_documents, read_prompts, require_columns
 from instruments.models.config import TESTED, Shape, read_shape
@@ -145,14 +146,18 @@ class TextStep(ModelStep):
         return None if self.source.columns is None else (*own, *self._carried(self.source.columns, own).values())
 
     def join_source(self, frame: pd.DataFrame) -> pd.DataFrame:
-        rows = self.source.frame()
-        names = self._carried(list(rows.columns), list(frame.columns))
+        """Values stay as they were written, so that a label is the same here as in the data."""
+        from instruments.data.frames import SEPARATORS, with_texts
+
+        rows = with_texts(self.source.written().copy(deep=False), Path(self.source.ref))
+        names, separators = self._carried(list(rows.columns), list(frame.columns)), rows.attrs.get(SEPARATORS, {})
         rows = rows[list(names)].rename(columns=names)
-        for name in rows.columns[rows.dtypes == "object"]:
-            if rows[name].map(lambda value: not isinstance(value, str | bool | float | None)).any():
-                # Lists and records of mixed kinds have no Parquet type.
-                rows[name] = rows[name].map(lambda value: json.dumps(value, default=str), na_action="ignore")
-        return frame.join(rows, on="document")
+        for name in rows.columns[[kind.kind == "O" for kind in rows.dtypes]]:
+            if any(isinstance(cell, list | dict) for cell in cells_of(rows[name])):
+                rows[name] = [cell if cell is None else json.dumps(cell, default=str) for cell in cells_of(rows[name])]
+        frame = frame.join(rows, on="document")
+        frame.attrs = {SEPARATORS: {new: separators[name] for name, new in names.items() if name in separators}}
+        return frame
 
     def _carried(self, theirs: Sequence[str], own: Sequence[str]) -> dict[str, str]:
         """Each carried column's name here. A name of ours gets a prefix."""

@@ -69,7 +69,9 @@ class Match(Statistic):
             message = f"{self.between!r} tells the conditions apart, so no pair can match on it."
             raise InputError(message, "Keep it under `between` alone.", option="between")
         from_lens = {"document", "position"} <= set(self.table.keys)
-        if from_lens and (late := AFTER_INTERVENTION.intersection((self.covariate, *self.exact, *self.where))):
+        if from_lens and (
+            late := AFTER_INTERVENTION.intersection(map(str.lower, (self.covariate, *self.exact, *self.where)))
+        ):
             message = f"{min(late)!r} is a result of the intervention; choosing pairs by it would bias the contrast."
             fix = "Match on something that the intact model gives, such as the target's log-probability."
             raise InputError(message, fix, option="covariate")

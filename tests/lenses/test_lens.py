@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 import torch
 
-from instruments import Context, Part, Result, Table
+from instruments import Context, Data, Part, Result, Table
+from instruments.data.frames import write_parquet
 from instruments.lenses import controls, draws, scoring
 from instruments.lenses.lens import Lens
 from instruments.lenses.patch import Patch
@@ -94,6 +95,14 @@ def test_positions_describe_the_target_and_carry_the_other_columns(tiny, tmp_pat
     expected = [math.log(counts[token] / (counts.total() + len(counts))) for token in seen["target"]]
     assert len(seen)
     assert seen["target_log_frequency"].tolist() == pytest.approx(expected)
+
+
+def test_a_carried_label_stays_as_it_was_written(tiny, tmp_path):
+    (path := tmp_path / "a.csv").write_text(f"text,release,rate\n{DOCUMENTS[0]},3.10,0.50\n")
+    positions = run(Lens(model=tiny(), flavor="zero", documents=Data(path=path))).tables["positions"]
+    write_parquet(positions, tmp_path / "stored")
+    stored = Table(parts=(Part(tmp_path / "stored"),))
+    assert (set(stored.written()["release"]), set(stored.frame()["rate"])) == ({"3.10"}, {0.5})
 
 
 def test_only_the_columns_under_carry_reach_positions(tiny, tmp_path):
