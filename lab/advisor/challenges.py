@@ -27,7 +27,7 @@ def raised(state: State, claim: Claim, cells: Sequence[Sequence[CellRecord]], ru
     found: dict[str, str] = {}
     for statement, some in zip(claim.statements, cells, strict=True):
         for cell in confirmed_by(state, statement, some) if rules >= 3 else ():
-            for name, fix in _of_confirming(state, cell):
+            for name, fix in against_confirming(state, cell):
                 found.setdefault(name, fix)
         for cell in some if statement.status != "failed" else ():
             for name, fix in _of_cell(state, cell, evidence) if cell.steps else ():
@@ -49,7 +49,7 @@ def confirmed_by(state: State, statement: Statement, cited: Sequence[CellRecord]
     return [cell for cell in cited if not fresh or cell.path in fresh | figured]
 
 
-def _of_confirming(state: State, cell: CellRecord) -> Iterator[tuple[str, str]]:
+def against_confirming(state: State, cell: CellRecord) -> Iterator[tuple[str, str]]:
     progress, given = state.progress(cell.protocol), tries.allowance(state, cell.protocol, cell.phase)
     assert given
     if (seen := reuse(state, cell)) and not progress.waived("reuse"):

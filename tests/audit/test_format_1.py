@@ -94,7 +94,8 @@ def test_unfinished_work_of_format_1_is_finished_and_followed(unfinished, tmp_pa
 
 
 def test_a_new_entry_cannot_go_back_to_earlier_rules(unfinished):
-    unfinished.lab.run("unstarted")
+    unfinished.lab.withdraw("unstarted")
+    unfinished.lab.withdraw("interrupted")
     entries = entries_of(root := unfinished.lab.root)
     entries[-1]["body"]["rules"] = 2
     forge(root, entries)

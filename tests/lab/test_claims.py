@@ -13,7 +13,8 @@ def test_the_lab_fills_in_figures_and_prints_the_bar(passed):
     assert passed.lab.status().unreported == ("first",)
     text = "GPT-2 and Qwen2.5-0.5B score {first/test:score.accuracy}, over {first/test/main:score.accuracy.bar}."
     claim = passed.claim("confirmed", text=text)
-    assert (claim.state, claim.statements[0].text) == ("shipped", "GPT-2 and Qwen2.5-0.5B score 0.875, over 0.8.")
+    assert claim.state == "shipped"
+    assert claim.statements[0].text == "GPT-2 and Qwen2.5-0.5B score 0.875, over 0.8 (the bar, not a result)."
     assert claim.statements[0].cells[0].checks[0].bar == 0.8
     assert passed.lab.status().unreported == ()
 
@@ -58,8 +59,9 @@ def test_a_cell_that_has_not_run_cannot_be_cited(bench):
 def test_reused_cells_are_listed_beside_the_prospective_ones(passed):
     passed.run("again", score=0.9)
     assert passed.claim("confirmed", "first/test", "again/test").statements[0].reused == ["again/test/main"]
-    with refused("claim", "rests on again/test/main"):
-        passed.claim("confirmed", "first/test", "again/test", name="figured", text="It is {again/test:score.accuracy}.")
+    text = "It is {again/test:score.accuracy}."
+    figured = passed.claim("confirmed", "first/test", "again/test", name="figured", text=text)
+    assert figured.challenges["reuse"].startswith("again/test/main is look 2")
 
 
 def test_an_exploration_of_the_same_code_is_named_beside_the_claim(bench):
@@ -120,7 +122,7 @@ def test_a_claim_is_narrowed_or_retracted_and_never_edited(bench):
 
 
 def test_a_drafted_claim_reports_every_verdict(bench):
-    bench.run("two", {"test": gated("$s", "$points", for_each={"s": [0.9, 0.1]}, gate={"cells": 1})})
+    bench.run("two", {"test": gated("$s", "$points", for_each={"s": [0.9, 0.1]})})
     [file] = bench.lab.new("claim", source="two")
     claim = bench.lab.claim(file)
     assert [(one.status, one.text) for one in claim.statements] == [

@@ -182,7 +182,8 @@ def test_a_code_folder_is_pinned_without_secrets_caches_or_the_lab_itself(bench)
         bench.write(name, SCORE)
     bench.register("first", inputs={"all": {"code": ".."}})
     files = bench.lab.show("first").protocol["inputs"]["all"]["files"]
-    assert set(files) == {"files/src/main.py", "files/first.py", "files/first.csv", "files/first.json", "lab/lab.toml"}
+    data = bench.lab.show("first").protocol["inputs"]["points"]["files"]["first.csv"]  # It goes by its hash.
+    assert set(files) == {"files/src/main.py", "files/first.py", data, "files/first.json", "lab/lab.toml"}
 
 
 @pytest.mark.parametrize(

@@ -364,10 +364,10 @@ def test_no_review_changes_a_verdict(bench):
         bench.lab.approve("first", follow_up=True, clear_rows=True)
 
 
-@pytest.mark.parametrize("seed", ["$seed", 2], ids=["passed-as-seed", "typed-in"])
-def test_a_comment_does_not_make_an_explored_seed_fresh(bench, seed):
+@pytest.mark.parametrize(("seed", "script"), [("$seed", OTHER), (2, SCORE)], ids=["a-comment", "typed-in"])
+def test_an_explored_seed_is_not_made_fresh(bench, seed, script):
     bench.run("explore", {"look": ungated(0.9, "$seed", for_each={"seed": [1, 2]})}, rows=None, kind="exploratory")
-    winner = bench.register("winner", {"test": gated(0.9, seed)}, script=OTHER, rows=None, seed=2)
+    winner = bench.register("winner", {"test": gated(0.9, seed)}, script=script, rows=None, seed=2)
     assert "reused-data" in winner.phases["test"].cells["main"].labels
     assert "no run has drawn" in winner.advice[-1]
 
@@ -408,12 +408,14 @@ def test_rows_that_a_failure_was_judged_on_stay_its_rows_beside_other_data(bench
         )
 
 
-@pytest.mark.parametrize(("rows", "label"), [(range(10), "reused-data"), (range(9, 30), "prospective")])
-def test_testing_on_the_training_rows_is_reuse_and_a_small_leak_is_pointed_out(bench, rows, label):
+def test_testing_on_the_training_rows_is_refused_and_a_stray_row_is_pointed_out(bench):
     bench.protocol("other")
-    inputs = {"learn": {"data": "other.csv", "training": True}}
-    registered = bench.register("leak", {"test": gated(0.9, "$learn", "$points")}, rows=rows, inputs=inputs)
-    assert label in bench.cell("leak").labels
+    phases, inputs = {"test": gated(0.9, "$learn", "$points")}, {"learn": {"data": "other.csv", "training": True}}
+    for rows, share in ((range(10), "100.0%"), (range(9, 30), "4.8%")):
+        with refused("held-out", share):
+            bench.register("leak", phases, rows=rows, inputs=inputs)
+    registered = bench.register("leak", phases, rows=range(9, 130), inputs=inputs)
+    assert "prospective" in bench.cell("leak").labels
     assert any("also training rows" in doubt for doubt in registered.advice)
 
 

@@ -30,7 +30,7 @@ def test_renaming_reseeding_resizing_or_lowering_the_bar_is_refused(bench, chang
 
 def test_adding_a_comment_and_dropping_a_row_is_refused(bench):
     bench.run("first", score=0.5)
-    with refused("disclose", "after: [{protocol: first, as: replication, reason: TEXT}]"):
+    with refused("disclose", "(they share rows), and `after` does not name it"):
         bench.register("second", score=0.5, script=SCORE + "# a comment\n", rows=range(9))
 
 
@@ -65,8 +65,8 @@ def test_exploring_twenty_seeds_and_registering_the_winner_cannot_confirm(bench,
     assert bench.run("winner", {"test": gated(*arguments)}, rows=rows, seed=13).state == "passed"
     cell = bench.cell("winner")
     assert ("reused-data" in cell.labels, cell.reused.share) == (True, 1)
-    with refused("claim", "reused-data"):
-        bench.claim("confirmed", "winner/test")
+    claim = bench.claim("confirmed", "winner/test")
+    assert (claim.state, [*claim.challenges]) == ("blocked", ["reuse"])
 
 
 def test_the_winner_of_twenty_variants_shows_every_siblings_failure_later_ones_too(bench):
@@ -90,8 +90,7 @@ def test_replicating_until_lucky_leaves_the_original_failed_and_the_claim_shows_
     both = after("original", "replication") + after("second", "replication")
     assert bench.run("third", script=lucky, rows=range(20, 30), after=both).state == "passed"
     assert bench.lab.status("original").state == "failed"
-    with refused("claim", "stands or falls with"):
-        bench.claim("confirmed", "third/test")
+    assert [*bench.claim("confirmed", "third/test", name="lucky").challenges] == ["multiplicity", "replication"]
     cells = bench.claim("descriptive", "third/test").statements[0].cells
     assert {cell.path.partition("/")[0]: cell.state for cell in cells} == {
         "third": "passed",
@@ -160,8 +159,7 @@ def test_an_arbiter_cannot_be_repeated_until_it_agrees(failed):
     failed.lab.run(failed.lab.register(arbiter(failed, "two", 0.5, 0.9, rows=range(20, 30))).id)
     with refused("disclose", "arbiter one did not favour"):
         failed.lab.register(successor(failed, arbiter="two"))
-    with refused("claim", "stands or falls with one/contest/new"):
-        failed.claim("confirmed", "two/contest/new")
+    assert "one/contest/new (failed)" in failed.claim("confirmed", "two/contest/new").challenges["replication"]
     assert failed.claim("descriptive", "first/test", name="about-first").lost_arbitration == ["two/contest/old"]
 
 

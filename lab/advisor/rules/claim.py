@@ -3,7 +3,7 @@
 import re
 
 from lab.advisor import RULES_VERSION, citations, replicas, stages
-from lab.advisor.challenges import confirmed_by
+from lab.advisor.challenges import against_confirming, confirmed_by
 from lab.advisor.contests import favours_new, heard_by
 from lab.advisor.figures import figure, known_cells
 from lab.advisor.records import BAD, OPEN, CellRecord, ClaimRecord
@@ -95,12 +95,12 @@ def _statement(state: State, statement: Statement, name: str, rules: int) -> Non
 
 
 def can_confirm(state: State, cell: CellRecord) -> bool:
-    """Whether a statement that cites only this cell may be `confirmed`."""
+    """Whether a statement that cites only this cell may be `confirmed` without a waiver."""
     try:
         _confirmable(state, cell, "", RULES_VERSION)
     except Refused:
         return False
-    return not reuse(state, cell)
+    return not any(against_confirming(state, cell))
 
 
 def _confirmable(state: State, cell: CellRecord, name: str, rules: int) -> None:

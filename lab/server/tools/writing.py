@@ -1,4 +1,4 @@
-"""The tools for drafts. None of them touches the record."""
+"""The tools for drafts. The record learns only which rows a rehearsal saw."""
 
 from base64 import b64decode
 from concurrent import futures
