@@ -41,9 +41,12 @@ def lacks_number(column: "pd.Series[Any]") -> Mask:
 def as_labels(column: "pd.Series[Any]") -> "pd.Series[str]":
     """Values are the same label when they are written alike: 3.1 is not 3.10, nor 007 7.
 
-    What saving a table changes does not count: 3 is 3.0, true is TRUE, and spaces after a value are padding.
+    What saving a table changes does not count: 3 is 3.0, true is TRUE, an accent is one however it is composed,
+    and spaces after a value are padding.
     """
     text = as_text(column)
+    if not text.str.isascii().all():
+        text = text.map({label: unicodedata.normalize("NFC", label) for label in text.unique()}).astype("str")
     text = text.str.replace(r"([^ ]) +$", r"\1", regex=True).str.replace(r"^(-?[0-9]+)\.0+$", r"\1", regex=True)
     return text.mask(is_truth := text.isin(_TRUTHS), text[is_truth].str.lower())
 

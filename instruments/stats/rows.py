@@ -159,7 +159,9 @@ class Rows:
         column = self.column(name)
         if isinstance(wanted, str):
             label = values.as_labels(pd.Series([wanted])).iloc[0]
-            return (values.as_labels(column) == label).to_numpy()
+            if not (same := (labels := values.as_labels(column)) == label).any():
+                same = labels.str.lstrip(" ") == label  # As in `1, control`.
+            return same.to_numpy()
         found: Mask = self.parsed(name) == self._in_its_precision(name, wanted)
         return found
 

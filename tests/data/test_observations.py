@@ -152,13 +152,18 @@ def test_a_condition_in_another_letter_case_does_not_drop_out_of_a_contrast(benc
     assert bench.metrics(exact)["difference"].value == 3.5
 
 
-@pytest.mark.parametrize("stray", ["Café", " café", "café.", "cafe\u0301"])
+@pytest.mark.parametrize("stray", ["Café", " café", "café."])
 def test_a_stray_spelling_makes_no_cluster_or_level_of_its_own(tmp_path, stray):
     rows = Rows.of(as_data(saved(tmp_path / "t.csv", f"site,x\ncafé,1\ncafé,2\n{stray},3\nbar,4\n")))
     for group in (lambda rows: rows.codes(["site"]), lambda rows: rows.categories("site")):
         with pytest.raises(Unusable, match="holds both"):
             group(rows)
         assert len(set(group(rows.filtered({"site": {"exactly": ["café", stray, "bar"]}})))) == 3
+
+
+def test_padding_and_the_form_of_an_accent_do_not_hide_a_label(tmp_path):
+    data = as_data(saved(tmp_path / "t.csv", "x,site\n1, café\n2, cafe\u0301 \n9, bar\n"))
+    assert mean(data, site="café") == 1.5
 
 
 def test_keys_join_across_formats_without_passing_through_floats(bench, tmp_path):
