@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from instruments import Table
+from instruments.data.export import cells_of
 from lab.queries.numbers import number
 from lab.schema.events import Output, StoredMetric
 from lab.store.outputs import table_of
@@ -67,6 +68,10 @@ def _table_fault(before: Table, after: Table, tolerance: float) -> str | None:
 
 
 def _same_column(old: pd.Series, new: pd.Series, tolerance: float) -> bool:
+    if old.dtype != new.dtype:  # Release 0.2.0 stored whole numbers as floats if one was missing.
+        if old.dtype.kind != "f" or not pd.api.types.is_numeric_dtype(new):
+            return cells_of(old) == cells_of(new)
+        new = new.astype("float64")
     is_exact, near_zero = old.dtype.kind != "f", tolerance * _ABSOLUTE_SHARE
     limits: dict[str, Any] = {} if is_exact else {"rtol": tolerance, "atol": near_zero}
     try:

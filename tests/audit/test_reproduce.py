@@ -114,6 +114,19 @@ def test_tables_agree_within_the_tolerance(tmp_path, again, found):
     )
 
 
+def test_a_table_that_an_earlier_release_converted_agrees_with_the_program_s_own_file(tmp_path):
+    blobs = Blobs(tmp_path)
+
+    def output(content, file=None):
+        return Output(
+            tables={"t": StoredTable(sha256=blobs.put_bytes(content), rows=2, keys=(), columns=(), file=file)}
+        )
+
+    recorded = output(pd.DataFrame({"n": [1.0, None], "ok": [None, True]}).to_parquet())
+    for written, found in ((b"n,ok\n1,\n,true\n", []), (b"n,ok\n2,\n,false\n", ["the table t differs in n, ok"])):
+        assert list(differences(recorded, output(written, "t.csv"), (blobs, blobs), 1e-6, False)) == found
+
+
 def test_a_withheld_interval_is_not_given_away(tmp_path):
     old, new = (Output(metrics={"m": StoredMetric(value=1, low=low, high=2)}) for low in (0.25, 0.5))
     assert list(differences(old, new, (Blobs(tmp_path),) * 2, 1e-6, withheld=True)) == ["m.low differs"]
