@@ -18,12 +18,14 @@ class MetricSpec:
     least: float = -math.inf
     most: float = math.inf
     same_as: str | None = None  # Another name for what it measures, perhaps on another scale: gates on both are kin.
+    draws: int = 0  # For a tally of a simulation, how many it is out of. It is a share of them if `most` is 1.
 
 
 @dataclass(frozen=True)
 class TableSpec:
     keys: tuple[str, ...] = ()  # The columns that identify a row, and that joins use.
     columns: tuple[str, ...] | None = None  # Keys included. None where only the run can tell.
+    ends: tuple[str, ...] = ()  # The columns that hold the ends of intervals.
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,8 @@ class Metric:
     wider: tuple[tuple[float, float], ...] = ()
     # The interval whose each end errs at no more than `Context.level`. None if it is withheld, or none was asked for.
     at_level: tuple[float, float] | None = None
-    caveat: str | None = (
-        None  # A short clause for the claim: what `at_level` assumes, or why it is withheld and the fix.
-    )
+    # A short clause for the claim: what `at_level` assumes, or why it is withheld and the fix.
+    caveat: str | None = None
 
     @classmethod
     def invalid(cls, reason: str) -> Metric:

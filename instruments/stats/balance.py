@@ -6,7 +6,8 @@ import math
 import numpy as np
 
 from instruments import Metric
-from instruments.stats.rows import ROUNDING, Codes, Floats, Mask, is_constant, require_varying
+from instruments.stats.rounding import gap_decimals, round_off, tied
+from instruments.stats.rows import Codes, Floats, Mask, is_constant
 
 
 def pooled_sd(first: Floats, second: Floats) -> float:
@@ -20,33 +21,24 @@ def standardised_difference(first: Floats, second: Floats, sd: float | None = No
     return Metric(float(first.mean() - second.mean()) / sd)
 
 
-def differences(first: Floats, second: Floats, what: str) -> Floats:
-    """Fit for ranking: 3/12 - 1/12 and 5/12 - 3/12 are a tie, though their floats differ in the last place."""
-    size = float(np.abs([first, second]).max())
-    gaps = require_varying(first - second, f"the difference in {what} within pairs", size)
-    values, index = np.unique(gaps, return_inverse=True)
-    distinct = np.diff(values, prepend=-np.inf) > ROUNDING * size
-    tied: Floats = values[distinct][np.cumsum(distinct) - 1]
-    return tied[index]
-
-
 def nearest_pairs(values: Floats, is_first: Mask, strata: Codes, caliper: float, seed: int) -> Codes:
     """[pair, side] row numbers: again and again the two closest unmatched rows of different conditions.
 
     On a line those two are always neighbours, so a heap of neighbours does it in n log n. Ties fall by the seed,
     as the order of a file may itself follow the outcome.
     """
+    values, decimals = tied(values), gap_decimals(values)
     order = np.lexsort((np.random.default_rng(seed).random(len(values)), values, strata))
     value, first, stratum = values[order].tolist(), is_first[order].tolist(), strata[order].tolist()
     count = len(order)
     before, after = list(range(-1, count - 1)), list(range(1, count + 1))
-    reach = caliper + ROUNDING * np.abs(values).max()  # 0.4 - 0.3 is within 0.1.
+    reach = caliper + 2 * round_off(values).max()  # 0.4 - 0.3 is within 0.1.
     heap: list[tuple[float, int, int]] = []
 
     def offer(left: int, right: int) -> None:
         allowed = left >= 0 and right < count and first[left] != first[right] and stratum[left] == stratum[right]
         if allowed and value[right] - value[left] <= reach:
-            heapq.heappush(heap, (value[right] - value[left], left, right))
+            heapq.heappush(heap, (round(value[right] - value[left], decimals), left, right))
 
     for left in range(count - 1):
         offer(left, left + 1)

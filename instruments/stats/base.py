@@ -6,6 +6,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -30,10 +31,12 @@ if TYPE_CHECKING:
 
     from instruments.stats.resampling import Floats
 
+    EndsFrom = Callable[[Floats, float], tuple[float, float]]  # From the usable replicates and an error rate.
+
 COUNT = MetricSpec(least=0)
 FLAG = MetricSpec(least=0, most=1)
 SAMPLE = {"rows": COUNT, "excluded": COUNT, "clusters": COUNT}
-ESTIMATES = TableSpec(keys=("term",), columns=("term", "estimate", "low", "high", "scale"))
+ESTIMATES = TableSpec(keys=("term",), columns=("term", "estimate", "low", "high", "scale"), ends=("low", "high"))
 
 CONFOUNDS = Challenge(
     name="confounds",
@@ -129,7 +132,13 @@ class Bootstrapped(Estimator):
             raise Unusable(reason)
 
     def interval(
-        self, value: float, replicates: Floats, effective: float, rates: Rates, grounds: Sequence[str] = ()
+        self,
+        value: float,
+        replicates: Floats,
+        effective: float,
+        rates: Rates,
+        ends: EndsFrom,
+        grounds: Sequence[str] = (),
     ) -> Metric:
         """`replicates` holds NaN for each resample that failed. Any of `grounds` also withholds the interval."""
         import numpy as np
@@ -140,7 +149,7 @@ class Bootstrapped(Estimator):
         failures = self.too_many_failed(len(replicates) - len(usable), len(replicates), "bootstrap resamples")
         if reasons := [reason for reason in (failures, *grounds, _lopsided(effective)) if reason]:
             return Metric(value, reason="; ".join(reasons))
-        return bootstrap_metric(value, usable, effective, rates)
+        return bootstrap_metric(value, len(usable), partial(ends, usable), rates)
 
     def too_many_failed(self, failed: int, total: int, what: str) -> str | None:
         allowed = math.floor(round(self.max_failed * total, 6))

@@ -12,6 +12,7 @@ from instruments.stats.options import Levels, Unusable, Where, free_keys, requir
 
 OUTCOMES = ("agreement", "attenuation", "erasure", "reversal")
 FIGURES = ("estimate", "low", "high")
+SHARE_DECIMALS = 12  # So that round-off does not decide whether 0.07 is a tenth of 0.7.
 NO_LEVEL = "it rests on intervals that were taken at another level; gate on the steps that made them"
 
 
@@ -31,6 +32,7 @@ class Compare(Statistic):
     """What a second method makes of a finding: agreement, attenuation, erasure or reversal."""
 
     behaviour_version = 2
+    intervals_version = 2
     traits = Traits(answers=("robustness",))
 
     first: Table
@@ -101,7 +103,7 @@ class Compare(Statistic):
         if min(end * found for end in ends) <= 0:
             nothing = Metric.invalid("the first method's interval includes no effect, so there is no finding to lose")
             return metrics | dict.fromkeys((*OUTCOMES, "retained"), nothing)
-        retained, *shares = (figure / found for figure in second.effect())
+        retained, *shares = (round(figure / found, SHARE_DECIMALS) for figure in second.effect())
         metrics["retained"] = Metric(retained)
         if outcome := self._outcome(retained, *sorted(shares)):
             return metrics | {name: Metric(float(name == outcome)) for name in OUTCOMES}

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from instruments.stats.rows import Codes, Floats
 
 FIGURES = ("imbalance", "imbalance_low", "imbalance_high", "smd", "rho", "rho_low", "rho_high")
+ENDS = tuple(name for name in FIGURES if name.endswith(("_low", "_high")))
 
 
 class CovariateSample(NamedTuple):
@@ -33,6 +34,7 @@ class Confounds(TwoConditions, Bootstrapped):
     follows that difference."""
 
     behaviour_version = 2
+    intervals_version = 2
     traits = Traits(answers=("confounds",))
 
     covariates: Annotated[Names, Field(min_length=1, max_length=100)]
@@ -44,7 +46,7 @@ class Confounds(TwoConditions, Bootstrapped):
             metrics[f"{stem}_imbalance"] = MetricSpec(interval=True)
             metrics[f"{stem}_smd"] = MetricSpec(same_as=f"{stem}_imbalance")
             metrics[f"{stem}_rho"] = MetricSpec(interval=self.resamples > 0, least=-1, most=1)
-        return Outputs(metrics, {"covariates": TableSpec(("covariate",), ("covariate", *FIGURES))})
+        return Outputs(metrics, {"covariates": TableSpec(("covariate",), ("covariate", *FIGURES), ENDS)})
 
     def check_options(self) -> None:
         super().check_options()
@@ -99,16 +101,19 @@ class Confounds(TwoConditions, Bootstrapped):
     def _rho(self, name: str, sample: CovariateSample, rates: Rates) -> Metric:
         import numpy as np
 
-        from instruments.stats.balance import differences
-        from instruments.stats.rows import effective_count
+        from instruments.stats.rounding import differences
+        from instruments.stats.rows import effective_count, require_varying
 
         sizes = np.bincount(sample.clusters)
         try:
             self.require_clusters(len(sizes), effective_count(sizes))
-            gaps = differences(*sample.covariates[name], repr(name)), differences(*sample.outcome, repr(self.x.name))
+            x, y = (
+                require_varying(differences(*sides), f"the difference in {column!r} within pairs")
+                for column, sides in ((name, sample.covariates[name]), (self.x.name, sample.outcome))
+            )
         except Unusable as problem:
             return Metric.invalid(str(problem))
-        return spearman_metric(self, *gaps, sample.clusters, rates)
+        return spearman_metric(self, x, y, sample.clusters, rates)
 
 
 def _stem(column: str) -> str:

@@ -28,10 +28,11 @@ class Contrast(TwoConditions):
     """The mean difference between two conditions, paired or not, with a t interval by cluster."""
 
     behaviour_version = 2
+    intervals_version = 2
     traits = Traits(estimates="effect", effect=True, raises=(CONFOUNDS,))
 
     paired: bool = True
-    """False compares two independent samples, by Welch's interval."""
+    """False compares two independent samples, whose spreads may differ."""
 
     def outputs(self) -> Outputs:
         metrics = {
@@ -101,20 +102,21 @@ class Contrast(TwoConditions):
     def estimate(self, sample: ContrastSample, context: Context) -> Result:
         import numpy as np
 
-        from instruments.stats.intervals import ClusterMean, paired_metric, unpaired_metric
+        from instruments.stats.intervals import paired_metric, unpaired_metric
+        from instruments.stats.rounding import differences
 
         first, second = sample.values
         metrics = {"first": Metric(float(first.mean())), "second": Metric(float(second.mean()))}
         metrics |= counts(excluded=sample.excluded, clusters=len(np.union1d(*sample.clusters)))
         tables = {}
         if sample.pair_keys is None:
-            one, other = map(ClusterMean.of, sample.values, sample.clusters)
-            difference = unpaired_metric(one, other, self.rates(context))
+            difference = unpaired_metric(sample.values, sample.clusters, self.rates(context))
             metrics |= counts(rows=len(first) + len(second))
         else:
             difference = paired_metric(first, second, sample.clusters[0], self.rates(context))
-            negative, tied, positive = np.bincount(np.sign(first - second).astype(int) + 1, minlength=3)
+            gaps = differences(first, second)
+            negative, tied, positive = np.bincount(np.sign(gaps).astype(int) + 1, minlength=3)
             metrics |= counts(rows=len(first), negative=negative, tied=tied, positive=positive)
-            tables["pairs"] = sample.pair_keys.assign(first=first, second=second, difference=first - second)
+            tables["pairs"] = sample.pair_keys.assign(first=first, second=second, difference=gaps)
         tables["estimates"] = estimates_table({"difference": difference})
         return Result({"difference": difference, **metrics}, tables)

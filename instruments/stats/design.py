@@ -76,9 +76,13 @@ class Design:
         message = f"{name or term_label(term)!r} does not name one coefficient."
         raise InputError(message, suggest("", own), option="term")
 
+    def cluster_parts(self, clusters: Codes) -> list[Floats]:
+        """For each coefficient, how much of its variation each cluster holds."""
+        return [np.bincount(clusters, (self.whitened @ _unit(row)) ** 2).astype(float) for row in self.unwhiten]
+
     def effective_clusters(self, clusters: Codes) -> list[float]:
         """For each coefficient, how many clusters it rests on: two treated sites among fifty are not fifty."""
-        return [effective_count(np.bincount(clusters, (self.whitened @ _unit(row)) ** 2)) for row in self.unwhiten]
+        return list(map(effective_count, self.cluster_parts(clusters)))
 
 
 def transformed(variable: Variable, rows: Rows) -> Floats:
@@ -118,7 +122,8 @@ def _whitened(matrix: Floats, names: list[str]) -> tuple[Floats, Floats]:
     for name, left, length in zip(names, np.abs(triangle.diagonal()), np.linalg.norm(matrix, axis=0), strict=True):
         if not left > COLLINEAR * length:
             raise Unusable(f"the design is rank deficient: {name!r} is a combination of the terms before it")
-    return orthogonal * math.sqrt(rows), solve_triangular(triangle, np.eye(columns)) * math.sqrt(rows)
+    scale = np.sign(triangle.diagonal()) * math.sqrt(rows)  # Round-off may choose QR's signs, and so a CPU could.
+    return orthogonal * scale, solve_triangular(triangle, np.eye(columns)) * scale
 
 
 def _unit(vector: Floats) -> Floats:

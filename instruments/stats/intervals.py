@@ -1,54 +1,23 @@
-"""Intervals that need no resampling, and so hold with a handful of clusters: Student's t and the exact binomial."""
+"""The intervals of means, shares and their differences. They need no resampling, so a handful of clusters will do."""
 
-import math
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+from scipy.special import stdtrit
 
 from instruments import Metric
+from instruments.stats.binomial import paired_ends, share_ends, unpaired_ends
 from instruments.stats.options import Unusable
-from instruments.stats.rates import NORMAL_ERRORS, Rates
-from instruments.stats.rows import ROUNDING, Codes, Floats, effective_count, is_binary
+from instruments.stats.rates import Ends, Rates, widest
+from instruments.stats.resampling import ALL_ALIKE
+from instruments.stats.rounding import differences
+from instruments.stats.rows import Codes, Floats, effective_count, is_binary
+from instruments.stats.student import Jackknife, difference_ends
 
 MIN_T_CLUSTERS = 3
 MIN_EFFECTIVE_T_CLUSTERS = 2
-MIN_SKEW_CLUSTERS = 20  # Fewer tell nothing of their own skew.
-
-
-@dataclass(frozen=True)
-class ClusterMean:
-    """A mean over rows, with its delete-one-cluster jackknife. For equal clusters that is the t test on their means."""
-
-    value: float
-    influence: Floats  # By cluster code, scaled so that the squares sum to the variance.
-    sizes: Codes
-
-    @classmethod
-    def of(cls, values: Floats, clusters: Codes) -> Self:
-        sizes, value = np.bincount(clusters), float(values.mean())
-        count = require_t_clusters(clusters)
-        shift = np.bincount(clusters, values - value) / (len(values) - sizes)
-        return cls(value, shift * math.sqrt((count - 1) / count), sizes)
-
-    @property
-    def variance(self) -> float:
-        return float(self.influence @ self.influence)
-
-    @property
-    def freedom(self) -> float:
-        return effective_count(self.sizes) - 1
-
-
-def mean_ends(totals: Floats, sizes: Floats, rate: float) -> tuple[Floats, Floats]:
-    """The t intervals of many means at once, from [cluster, ...] sums over rows."""
-    rows, count = sizes.reshape(-1, *[1] * (totals.ndim - 1)), len(sizes)
-    value = totals.sum(axis=0) / sizes.sum()
-    shift = (totals - rows * value) / (sizes.sum() - rows)
-    error = np.sqrt((shift**2).sum(axis=0) * (count - 1) / count)
-    margin = -stdtrit(max(effective_count(sizes) - 1, 1), rate) * error
-    return value - margin, value + margin
+CONSTANT = Metric.invalid(ALL_ALIKE)
 
 
 def require_t_clusters(clusters: Codes) -> int:
@@ -60,58 +29,67 @@ def require_t_clusters(clusters: Codes) -> int:
     return count
 
 
-def t_metric(value: float, variance: float, freedom: float, rates: Rates, size: float = 0) -> Metric:
-    """`size` is that of the numbers behind the value, against which a standard error is mere rounding."""
-    error = math.sqrt(variance)
-    if error <= ROUNDING * max(size, abs(value)):
-        return Metric.invalid("the estimate is constant across clusters, so nothing shows how far it could be off")
-
-    def ends(rate: float) -> tuple[float, float]:
-        margin = -float(stdtrit(freedom, rate)) * error
-        return value - margin, value + margin
-
-    return rates.metric(value, ends, NORMAL_ERRORS if freedom + 1 < MIN_SKEW_CLUSTERS else None)
+def t_metric(estimate: Jackknife, rates: Rates) -> Metric:
+    return CONSTANT if estimate.is_constant else rates.metric(estimate.value, estimate.ends, estimate.caveat)
 
 
 def mean_metric(values: Floats, clusters: Codes, rates: Rates) -> Metric:
     if is_binary(values):  # A t interval on zeros and ones is far too narrow near either end.
         return proportion_metric(values, clusters, rates)
-    mean = ClusterMean.of(values, clusters)
-    return t_metric(mean.value, mean.variance, mean.freedom, rates, np.abs(values).mean())
+    if is_binary(np.abs(values)):
+        return paired_metric(np.maximum(values, 0), np.maximum(-values, 0), clusters, rates)
+    return t_metric(Jackknife.of_mean(values, clusters), rates)
 
 
 def paired_metric(first: Floats, second: Floats, clusters: Codes, rates: Rates) -> Metric:
-    mean = ClusterMean.of(first - second, clusters)
-    return t_metric(mean.value, mean.variance, mean.freedom, rates, np.abs(first).mean())
+    gaps = differences(first, second)
+    mean = replace(Jackknife.of_mean(gaps, clusters), size=np.abs([first, second]).max(axis=0).mean())
+    if not (is_binary(first) and is_binary(second)):
+        return t_metric(mean, rates)
+    exact = partial(paired_ends, *(int(np.sum(gaps == outcome)) for outcome in (1, 0, -1)))
+    if mean.clusters == len(gaps):
+        return rates.metric(mean.value, exact)
+    return CONSTANT if mean.is_constant else rates.metric(mean.value, _of_shares(exact, mean.ends), mean.caveat)
 
 
-def unpaired_metric(first: ClusterMean, second: ClusterMean, rates: Rates) -> Metric:
-    """Welch's interval. A cluster with rows on both sides is left out of both at once."""
-    common = min(len(first.sizes), len(second.sizes))
-    variance = first.variance + second.variance
-    freedom = min(first.freedom, second.freedom)
-    if np.any(first.sizes[:common] * second.sizes[:common]):
-        variance = max(0, variance - 2 * float(first.influence[:common] @ second.influence[:common]))
-    elif variance:
-        freedom = 1 / sum((side.variance / variance) ** 2 / side.freedom for side in (first, second))
-    return t_metric(first.value - second.value, variance, freedom, rates, abs(first.value))
+def unpaired_metric(values: tuple[Floats, Floats], clusters: tuple[Codes, Codes], rates: Rates) -> Metric:
+    first, second = map(Jackknife.of_mean, values, clusters)
+    joint, are_shares = first.less(second), all(map(is_binary, values))
+    one, other = ((int(np.sum(side == 1)), int(np.sum(side == 0))) for side in values)
+    exact = partial(unpaired_ends, one, other)
+    if are_shares and joint.clusters == sum(map(len, values)):
+        return rates.metric(joint.value, exact)
+    if joint.is_constant:
+        return CONSTANT
+    are_apart = joint.clusters == first.clusters + second.clusters
+    ends: Ends = partial(difference_ends, first, second) if are_apart else joint.ends
+    return rates.metric(joint.value, _of_shares(exact, ends) if are_shares else ends, first.caveat or second.caveat)
+
+
+def _of_shares(exact: Ends, clustered: Ends) -> Ends:
+    """Rows in clusters tell no more than independent rows would."""
+
+    def ends(rate: float) -> tuple[float, float]:
+        low, high = widest(exact(rate), clustered(rate))
+        return max(low, -1), min(high, 1)
+
+    return ends
 
 
 def proportion_metric(values: Floats, clusters: Codes, rates: Rates) -> Metric:
     """Clopper and Pearson's interval, on as many independent rows as the clusters are worth (Korn and Graubard)."""
-    mean = ClusterMean.of(values, clusters)
-    share, rows, fewest = mean.value, len(values), effective_count(mean.sizes)
+    mean = Jackknife.of_mean(values, clusters)
+    share, rows, fewest = float(mean.value), len(values), mean.effective
+    if mean.clusters == rows or mean.is_constant:  # With no spread to go by, assume that a cluster's rows always agree.
+        return rates.metric(share, lambda rate: share_ends(share, fewest, rate))
     # A sample that misses the few clusters with high rates looks both low and steady; the usual scaling undercovers.
-    variance = mean.variance * fewest / (fewest - 1)
+    variance = float(mean.error) ** 2 * fewest / (fewest - 1)
 
     def ends(rate: float) -> tuple[float, float]:
-        trials = fewest  # With no spread to go by, assume that the rows of a cluster always agree.
-        if variance:
-            discount = float(stdtrit(rows - 1, rate) / stdtrit(mean.freedom, rate)) ** 2
-            trials = max(fewest, min(rows, share * (1 - share) / variance) * discount)
-        hits, misses = share * trials, (1 - share) * trials
-        low = float(betaincinv(hits, misses + 1, rate)) if hits else 0.0
-        return low, float(betaincinv(hits + 1, misses, 1 - rate)) if misses else 1.0
+        discount = float(stdtrit(rows - 1, rate) / stdtrit(mean.freedom, rate)) ** 2
+        trials = min(rows, share * (1 - share) / variance) * discount
+        low, high = widest(share_ends(share, max(fewest, trials), rate), mean.ends(rate))
+        least, most = share_ends(share, fewest, rate)
+        return max(low, least), min(high, most)
 
-    is_exact = rows == len(mean.sizes) or not variance
-    return rates.metric(share, ends, None if is_exact or fewest >= MIN_SKEW_CLUSTERS else NORMAL_ERRORS)
+    return rates.metric(share, ends, mean.caveat)

@@ -11,7 +11,7 @@ from instruments.stats.base import COUNT, ESTIMATES, SAMPLE, counts, estimates_t
 from instruments.stats.options import Names, Unusable, cluster_columns, free_keys, require_columns
 from instruments.stats.rates import Rates
 from instruments.stats.regression import FitSample, Regression
-from instruments.stats.resampling import replicate
+from instruments.stats.resampling import all_alike, bounds, replicate
 
 if TYPE_CHECKING:
     from instruments.stats.rows import Floats
@@ -21,6 +21,7 @@ class Logistic(Regression):
     """Odds ratios from a logistic regression, with a cluster bootstrap interval."""
 
     behaviour_version = 2
+    intervals_version = 2
     traits = Traits(effect=True)
 
     per_sd: bool = False
@@ -71,7 +72,8 @@ class Logistic(Regression):
         refits = replicate(
             logit, sample.cluster_count, self.resamples, self.seed, width=width, progress=context.progress
         )
-        terms = zip((logit.fit @ report).tolist(), (refits @ report).T, sample.effective, strict=True)
+        scales = np.linalg.norm(report, axis=0)
+        terms = zip((logit.fit @ report).tolist(), (refits @ report).T, sample.effective, scales, strict=True)
         log_odds = [self._log_odds(*term, self.rates(context)) for term in terms]
         ratios = list(map(_exponential, log_odds))
 
@@ -81,14 +83,16 @@ class Logistic(Regression):
         metrics |= counts(rows=len(sample.outcome), excluded=sample.excluded, clusters=sample.cluster_count)
         return Result(metrics, {"estimates": estimates_table(dict(zip(design.names, ratios, strict=True)), "ratio")})
 
-    def _log_odds(self, value: float, replicates: Floats, effective: float, rates: Rates) -> Metric:
+    def _log_odds(self, value: float, replicates: Floats, effective: float, unit: float, rates: Rates) -> Metric:
         """Small samples exaggerate log odds, and their resamples do so again, which would flatter a gate. So the end
         that the resamples drift away from is moved out by twice their drift."""
         import numpy as np
 
-        metric = self.interval(value, replicates, effective, rates)
-        drift = 0.0 if metric.low is None else 2 * (float(np.nanmedian(replicates)) - value)
-        return with_ends(metric, lambda low: low - max(drift, 0), lambda high: high - min(drift, 0))
+        def ends(usable: Floats, rate: float) -> tuple[float, float]:
+            (low, high), drift = bounds(usable, effective, rate), 2 * (float(np.median(usable)) - value)
+            return low - max(drift, 0), high - min(drift, 0)
+
+        return self.interval(value, replicates, effective, rates, ends, all_alike(replicates, unit))
 
 
 def _exponential(metric: Metric) -> Metric:

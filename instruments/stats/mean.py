@@ -22,6 +22,7 @@ class Mean(Estimator):
     """The mean of a column over its rows, with a t interval by cluster."""
 
     behaviour_version = 2
+    intervals_version = 2
 
     x: Column
     """The column."""
@@ -71,6 +72,7 @@ class Proportion(Mean):
     """The share of rows in which a column is true or 1, with an exact interval by cluster."""
 
     behaviour_version = 2
+    intervals_version = 2
     traits = Traits(estimates="mean")
 
     estimate_spec: ClassVar[MetricSpec] = MetricSpec(interval=True, least=0, most=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,9 +13,10 @@ from instruments.stats.base import CONFOUNDS, COUNT, ESTIMATES, FLAG, SAMPLE, co
 from instruments.stats.formula import Formula
 from instruments.stats.options import Names, Unusable, require_columns
 from instruments.stats.regression import FitSample, Regression
-from instruments.stats.resampling import DEFAULT_RESAMPLES, MAX_RESAMPLES, MIN_CLUSTERS, replicate
+from instruments.stats.resampling import DEFAULT_RESAMPLES, MAX_RESAMPLES, MIN_CLUSTERS, all_alike, bounds, replicate
 
 if TYPE_CHECKING:
+    from instruments.stats.base import EndsFrom
     from instruments.stats.reml import Fits, Groups
     from instruments.stats.rows import Floats
 
@@ -28,6 +30,7 @@ class MixedModel(Regression):
     and a parametric null calibration."""
 
     behaviour_version = 2
+    intervals_version = 2
     traits = Traits(estimates="effect", effect=True, raises=(CONFOUNDS,))
 
     group: Annotated[Names, Field(min_length=1)]
@@ -39,9 +42,10 @@ class MixedModel(Regression):
     def outputs(self) -> Outputs:
         metrics = {"estimate": MetricSpec(interval=self.resamples > 0), "boundary": FLAG, **SAMPLE}
         metrics |= dict.fromkeys(("standard_error", "group_variance", "residual_variance"), MetricSpec(least=0))
-        metrics |= {f"{kind}_{count}": COUNT for kind in ("bootstrap", "null") for count in REFIT_COUNTS}
+        metrics |= {f"bootstrap_{count}": COUNT for count in REFIT_COUNTS}
+        metrics |= {f"null_{count}": MetricSpec(least=0, draws=self.null_refits) for count in REFIT_COUNTS}
         if self.null_refits:
-            metrics |= dict.fromkeys(CALIBRATION, MetricSpec(least=0, most=1))
+            metrics |= dict.fromkeys(CALIBRATION, MetricSpec(least=0, most=1, draws=self.null_refits))
         return Outputs(metrics, {"estimates": ESTIMATES})
 
     def check_options(self) -> None:
@@ -90,6 +94,8 @@ class MixedModel(Regression):
     ) -> tuple[list[Metric], dict[str, Metric]]:
         import numpy as np
 
+        from instruments.stats.student import assumption
+
         def refit(weights: Floats) -> Floats:
             fits = groups.refit(weights)
             return np.vstack([fits.ratio, sample.design.unwhiten @ fits.coefficients]).T
@@ -100,8 +106,16 @@ class MixedModel(Regression):
         ratios, *replicates = replicate(
             refit, sample.cluster_count, self.resamples, self.seed, width=groups.width, progress=progress
         ).T
-        terms = zip(values, replicates, sample.effective, strict=True)
-        estimates = [self.interval(*term, self.rates(context), grounds) for term in terms]
+        influence = sample.design.unwhiten @ groups.influence(groups.whole())
+        ends = map(_ends, values, sample.design.cluster_parts(sample.clusters), influence)
+        terms = zip(values, replicates, sample.effective, ends, _units(sample, groups), strict=True)
+        estimates = [
+            self.interval(value, own, effective, self.rates(context), each, grounds + all_alike(own, unit))
+            for value, own, effective, each, unit in terms
+        ]
+        if (reported := estimates[sample.term]).at_level:
+            caveat = assumption(sample.cluster_count, sample.effective[sample.term])
+            estimates[sample.term] = replace(reported, caveat=caveat)
         return estimates, _refit_counts("bootstrap", ratios)
 
     def _jackknife(
@@ -110,19 +124,21 @@ class MixedModel(Regression):
         import numpy as np
 
         from instruments.stats.intervals import t_metric
+        from instruments.stats.student import Jackknife
 
         count = sample.cluster_count
         fits = groups.refit(1 - np.eye(count))
         if failed := int(np.isnan(fits.ratio).sum()):
             grounds = [f"{failed} of {count} jackknife refits failed, where none may", *grounds]
-        shifts = sample.design.unwhiten @ fits.coefficients - np.array(values)[:, None]
-        variances = (shifts**2).sum(axis=1) * (count - 1) / count
-        estimates = [
-            Metric(value, reason="; ".join(grounds))
-            if grounds
-            else t_metric(value, variance, max(effective - 1, 1), self.rates(context))
-            for value, variance, effective in zip(values, variances, sample.effective, strict=True)
-        ]
+        shifts = (np.array(values)[:, None] - sample.design.unwhiten @ fits.coefficients) * np.sqrt((count - 1) / count)
+        estimates = []
+        for value, shift, parts, unit in zip(
+            values, shifts, sample.design.cluster_parts(sample.clusters), _units(sample, groups), strict=True
+        ):
+            if reasons := grounds + all_alike(shift, unit):
+                estimates.append(Metric(value, reason="; ".join(reasons)))
+            else:
+                estimates.append(t_metric(Jackknife(np.asarray(value), shift, parts, unit), self.rates(context)))
         skipped = Metric.invalid(f"too few clusters: {count}, where a bootstrap needs {MIN_CLUSTERS}")
         return estimates, {f"bootstrap_{name}": skipped for name in REFIT_COUNTS}
 
@@ -152,6 +168,23 @@ class MixedModel(Regression):
             "p_value": Metric((1 + as_extreme) / (1 + len(t))),
             "null_rejection_rate": Metric(rejected),
         }, None
+
+
+def _units(sample: FitSample, groups: Groups) -> Floats:
+    """Each coefficient's scale: how far it would have to move to shift the outcome by a residual's size."""
+    import numpy as np
+
+    units: Floats = groups.unit * np.linalg.norm(sample.design.unwhiten, axis=1)
+    return units
+
+
+def _ends(value: float, parts: Floats, influence: Floats) -> EndsFrom:
+    """A coefficient is a weighted mean, so skew widens its interval as it does that of a mean."""
+    from instruments.stats.rows import effective_count
+    from instruments.stats.student import skew_of, widened
+
+    effective, skew = effective_count(parts), skew_of(influence, parts)
+    return lambda usable, rate: widened(value, bounds(usable, effective, rate), rate, parts, skew, is_bounded=False)
 
 
 def _refit_counts(kind: str, ratios: Floats) -> dict[str, Metric]:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from instruments import Column, Context, Metric, MetricSpec, Outputs, Result, Table
-from instruments.stats.base import ESTIMATES, SAMPLE, Bootstrapped, counts, estimates_table, with_ends
+from instruments.stats.base import ESTIMATES, SAMPLE, Bootstrapped, counts, estimates_table
 from instruments.stats.options import Names, cluster_columns, free_keys, join_columns, require_columns
-from instruments.stats.rates import Rates
-from instruments.stats.resampling import replicate
+from instruments.stats.rates import Rates, widest
+from instruments.stats.resampling import all_alike, bounds, replicate
 
 if TYPE_CHECKING:
     from instruments.stats.rows import Codes, Floats
@@ -26,6 +26,7 @@ class RankCorrelation(Bootstrapped):
     """Spearman's rank correlation of two columns, with midranks and a cluster bootstrap interval."""
 
     behaviour_version = 2
+    intervals_version = 2
 
     x: Column
     """One column."""
@@ -86,10 +87,54 @@ def spearman_metric(
 ) -> Metric:
     import numpy as np
 
-    from instruments.stats.ranks import Spearman
+    from instruments.stats.ranks import Spearman, influence
+    from instruments.stats.rounding import tied
     from instruments.stats.rows import effective_count
+    from instruments.stats.student import skew_of, widened
 
-    spearman, sizes = Spearman(x, y, clusters), np.bincount(clusters)
+    x, y, sizes = tied(x), tied(y), np.bincount(clusters)
+    spearman, effective = Spearman(x, y, clusters), effective_count(sizes)
+    rho = float(spearman(np.ones((1, len(sizes))))[0])
     replicates = replicate(spearman, len(sizes), step.resamples, step.seed, width=spearman.width, progress=progress)
-    rho = step.interval(float(spearman(np.ones((1, len(sizes))))[0]), replicates, effective_count(sizes), rates)
-    return with_ends(rho, lambda low: max(low, -1.0), lambda high: min(high, 1.0))
+    # Percentiles allow for the skew of single rows well enough, but not for a few clusters that disagree.
+    skew = skew_of(np.bincount(clusters, influence(x, y)).astype(float), sizes) * (len(sizes) < len(x))
+    is_coarse = any(2 * np.unique(column, return_counts=True)[1].max() >= len(column) for column in (x, y))
+    lowered, raised = (_with_unseen_rows(step, x, y, clusters, sign) if is_coarse else replicates for sign in (-1, 1))
+
+    def ends(usable: Floats, rate: float) -> tuple[float, float]:
+        # No resample holds what the sample missed, and n units miss all but a share rate^(1/n) at that rate.
+        if all_alike(usable, 1):  # The clusters that it missed could be the opposite.
+            seen = rate ** (1 / effective)
+            intervals = [(seen * (rho + 1) - 1, seen * (rho - 1) + 1)]
+        else:  # The rows that it missed could be unrelated.
+            diluted = rho * rate ** (1 / len(x))
+            intervals = [
+                (diluted, diluted),
+                widened(rho, bounds(usable, effective, rate), rate, sizes, skew, is_bounded=True),
+            ]
+        if is_coarse:
+            intervals.append((bounds(lowered, effective, rate)[0], bounds(raised, effective, rate)[1]))
+        low, high = widest(*intervals)
+        return max(low, -1), min(high, 1)
+
+    return step.interval(rho, replicates, effective, rates, ends)
+
+
+def _with_unseen_rows(step: Bootstrapped, x: Floats, y: Floats, clusters: Codes, sign: int) -> Floats:
+    """Replicates with a made-up row in each of the two corners that pull rho this way.
+
+    Where half of a column is one value, rho hangs on rare cells, such as two raters' one disagreement or none. For two
+    binary columns this is what Fisher's exact test does (Altham).
+    """
+    import numpy as np
+
+    from instruments.stats.ranks import Spearman
+
+    count, corners = clusters.max() + 1, ([x.min(), x.max()], [y.min(), y.max()][::sign])
+    spearman = Spearman(np.r_[x, corners[0]], np.r_[y, corners[1]], np.r_[clusters, count, count + 1])
+    generator = np.random.default_rng([step.seed, 1])  # Apart from the clusters' stream.
+
+    def statistic(weights: Floats) -> Floats:
+        return spearman(np.hstack([weights, generator.exponential(size=(len(weights), 2))]))
+
+    return replicate(statistic, count, step.resamples, step.seed, width=spearman.width)

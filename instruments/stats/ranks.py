@@ -45,6 +45,23 @@ class Spearman:
         return rho
 
 
+def influence(x: Floats, y: Floats) -> Floats:
+    """[row]: to first order, how far it pulls rho, through its own ranks and by moving those of the others."""
+    levels = [np.unique(column, return_inverse=True)[1] for column in (x, y)]
+
+    def above(level: Codes, values: Floats) -> Floats:
+        """The sum of the values in rows that rank higher, with ties counting half."""
+        totals = np.bincount(level, values)
+        sums: Floats = (totals.sum() - np.cumsum(totals) + totals / 2)[level] / len(level)
+        return sums
+
+    u, v = ranks = [0.5 - above(level, np.ones(len(level))) for level in levels]
+    spreads = sum((own * own + 2 * above(level, own)) / own.var() for level, own in zip(levels, ranks, strict=True))
+    pulls: Floats = u * v + above(levels[0], v) + above(levels[1], u) - np.mean(u * v) * spreads / 2
+    centred: Floats = (pulls - pulls.mean()) / (len(x) * u.std() * v.std())
+    return centred
+
+
 def _slots(values: Floats) -> tuple[Codes, int]:
     """Each row's place in a [step, run] grid of the sorted distinct values, and the grid's size."""
     distinct, level = np.unique(values, return_inverse=True)

@@ -12,6 +12,10 @@ NORMAL_ERRORS = "assumes normal errors"
 Ends = Callable[[float], tuple[SupportsFloat, SupportsFloat]]  # From an error rate, the low and high ends.
 
 
+def widest(*intervals: tuple[SupportsFloat, SupportsFloat]) -> tuple[float, float]:
+    return min(float(low) for low, _ in intervals), max(float(high) for _, high in intervals)
+
+
 @dataclass(frozen=True)
 class Rates:
     confidence: float = 0.95  # The step's own, two-sided.
@@ -21,7 +25,7 @@ class Rates:
     def own(self) -> float:
         return round(1 - self.confidence, 12) / 2  # So that 95% is the very same interval as a level of 0.025.
 
-    def metric(self, value: float, ends: Ends, caveat: str | None = None, smallest: float = 0) -> Metric:
+    def metric(self, value: SupportsFloat, ends: Ends, caveat: str | None = None, smallest: float = 0) -> Metric:
         """The value with each of its intervals. `Metric.wider` stops at the `smallest` rate."""
 
         def interval(rate: float) -> tuple[float, float]:

@@ -166,7 +166,7 @@ class Groups:
 
         spread, directions = np.linalg.eigh(self.scatter.sum(axis=0)[:-1, :-1])
         varies = spread > SINGULAR * rows
-        self.within_root = directions[:, varies] * np.sqrt(spread[varies])
+        self.within_directions, self.within_lengths = directions[:, varies], np.sqrt(spread[varies])
         self.within_freedom = rows - count - int(varies.sum())
         if self.within_freedom < 1:
             raise Unusable("too few groups have several rows to tell the group variance from the residual variance")
@@ -195,8 +195,9 @@ class Groups:
         """
         one = self.resampled(np.ones((1, len(self.size))))
         groups, within, between = (a.repeat(count, axis=-1) for a in (one.groups, one.within, one.between))
-        along = generator.standard_normal((self.within_root.shape[1], count))
-        within[:-1, -1] = within[-1, :-1] = self.within_root @ along
+        # Drawn in the predictors' own axes and then turned, as the signs of eigenvectors differ between CPUs.
+        along = self.within_directions.T @ generator.standard_normal((len(self.within_directions), count))
+        within[:-1, -1] = within[-1, :-1] = self.within_directions * self.within_lengths @ along
         within[-1, -1] = (along**2).sum(axis=0) + generator.chisquare(self.within_freedom, count)
         for size, members in enumerate(self.by_size):
             means = generator.normal(0, np.sqrt(ratio + 1 / self.sizes[size]), (len(members), count))
@@ -212,6 +213,14 @@ class Groups:
 
     def whole(self) -> Fits:
         return self.refit(np.ones((1, len(self.size))))
+
+    def influence(self, whole: Fits) -> Floats:
+        """[coefficient, group]: to first order, how far each group pulls the fit, up to a common factor."""
+        residual = np.r_[(self.offset - whole.coefficients[:, 0]) / self.unit, 1]
+        between = (self.means @ residual) / (1 / self.size + whole.ratio[0])
+        scores = self.scatter @ residual + self.means * between[:, None]
+        pulls: Floats = whole.covariance[..., 0] @ scores[:, :-1].T
+        return pulls
 
     def null_refits(
         self, contrast: Floats, ratio: float, count: int, seed: int, progress: Callable[[float], None]

@@ -12,7 +12,7 @@ from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 from instruments.outputs import Metric
-from instruments.stats.rates import Rates
+from instruments.stats.rates import Ends, Rates
 
 if TYPE_CHECKING:
     import numpy as np
@@ -29,6 +29,8 @@ MIN_IN_TAIL = 5  # Replicates beyond each end of an interval. With fewer, the en
 # of resamples then reaches an error rate of 1e-7.
 MAX_STRETCH = 1.6
 BATCH_NUMBERS = 2**21
+REFIT_PRECISION = 1e-8
+ALL_ALIKE = "the estimate is constant across clusters, so nothing shows how far it could be off"
 
 
 def cluster_weights(clusters: int, resamples: int, seed: int, *, width: int = 0) -> Iterator[Floats]:
@@ -64,26 +66,34 @@ def replicate(
     return np.concatenate(answers)
 
 
+def all_alike(replicates: Floats, unit: float) -> list[str]:
+    """A ground to withhold the interval, if no two refits differ by more than their precision, a share of `unit`."""
+    import numpy as np
+
+    usable = replicates[~np.isnan(replicates)]
+    return [ALL_ALIKE] if len(usable) and np.ptp(usable) <= REFIT_PRECISION * unit else []
+
+
 def batch_sizes(total: int, width: int) -> list[int]:
     most = max(1, BATCH_NUMBERS // width)
     return [min(most, total - start) for start in range(0, total, most)]
 
 
-def bounds(replicates: Floats, clusters: float, rate: float = 0.025) -> tuple[Floats, Floats]:
-    """The low and high ends, taken along the first axis of [resample, ...]. `clusters` may be an effective count.
+def bounds(replicates: Floats, clusters: float, rate: float = 0.025) -> tuple[float, float]:
+    """The low and high ends. `clusters` may be an effective count.
 
     Plain percentiles are too narrow: they use z where t is due and divide by n rather than n - 1. Reading further
     out undoes both (the expanded percentile interval). Where that would run past the replicates, the furthest
-    quantile that they support is stretched to match.
+    quantile that they support is stretched to match. It is noisy, so their standard deviation sets the least reach.
     """
     import numpy as np
     from scipy.special import ndtr, ndtri, stdtrit
 
     wanted = math.sqrt(clusters / (clusters - 1)) * stdtrit(clusters - 1, rate)
     tail = max(ndtr(wanted), MIN_IN_TAIL / len(replicates))
-    low, middle, high = np.quantile(replicates, [tail, 0.5, 1 - tail], axis=0, method="weibull")
-    stretch = wanted / ndtri(tail)
-    return middle + stretch * (low - middle), middle + stretch * (high - middle)
+    low, middle, high = np.quantile(replicates, [tail, 0.5, 1 - tail], method="weibull")
+    stretch, least = wanted / ndtri(tail), -wanted * replicates.std() if tail > ndtr(wanted) else 0
+    return middle - max(stretch * (middle - low), least), middle + max(stretch * (high - middle), least)
 
 
 def resamples_needed(rate: float) -> int:
@@ -105,12 +115,11 @@ def too_small(clusters: int, resamples: int) -> str | None:
     return None
 
 
-def bootstrap_metric(value: float, replicates: Floats, clusters: float, rates: Rates) -> Metric:
-    """The value with its intervals. Ask `too_small` first, and leave out failed replicates."""
-    count = len(replicates)
+def bootstrap_metric(value: float, count: int, ends: Ends, rates: Rates) -> Metric:
+    """The value with the intervals that `count` usable resamples support. Ask `too_small` first."""
     if count < resamples_needed(rates.own):
         return Metric(value, reason=f"{count:,} resamples are too few for a {100 * rates.confidence:g}% interval")
-    metric = rates.metric(value, lambda rate: bounds(replicates, clusters, rate), smallest=MIN_IN_TAIL / count)
+    metric = rates.metric(value, ends, smallest=MIN_IN_TAIL / count)
     if rates.asked and count < (needed := resamples_to_reach(rates.asked)):
         enough = math.ceil(needed / 900) * 1000  # With room for some to fail.
         caveat = f"{count:,} resamples are too few for this level; set `resamples: {enough}`"

@@ -66,6 +66,9 @@ CASES["contrast"] = {
     "defaults": SCORES,
     "clusters": {**SCORES, "cluster": "age", "confidence": 0.9, "where": FILTER},
     "ties": {**SCORES, "x": "$trials.rating"},
+    "binary pairs": {**SCORES, "x": "$trials.correct", "cluster": ["document", "item"]},
+    "binary clusters": {**SCORES, "x": "$trials.correct"},
+    "binary samples": {"x": "$trials:csv.correct", **CONDITIONS, "paired": False},
     "two tables": {"x": "$new.score", "y": "$old.score"},
     "pairs that join clusters": {**SCORES, "x": "$crossed.score", "cluster": "rater"},
     "clusters of two tables": {"x": "$crossed_new.score", "y": "$crossed_old.score", "cluster": "rater"},
@@ -81,6 +84,8 @@ CASES["contrast"] = {
 
 CASES["rank_correlation"] = {
     "defaults": {"x": "$trials.score", "y": "$trials.dose"},
+    "binary": {"x": "$trials.correct", "y": "$trials.dose", **QUICK},
+    "perfect": {"x": "$trials.dose", "y": "$trials.dose", **QUICK},
     "ties": {"x": "$trials.rating", "y": "$trials.length", **RESAMPLED, "cluster": ["document", "item"]},
     "two tables": {"x": "$new.score", "y": "$old.score", **QUICK},
     "two files": {"x": "$new:csv.score", "y": "$old:jsonl.score", "join": ["document", "item"], **QUICK},

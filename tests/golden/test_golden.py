@@ -73,7 +73,7 @@ def contents(folder):
 @pytest.mark.parametrize(
     ("name", "case", "function", "old", "new"),
     [
-        ("contrast", "defaults", "stats.intervals.t_metric", "* error", "* error * 1.000001"),
+        ("contrast", "defaults", "stats.student.critical", "(freedom, rate))", "(freedom, rate)) * 1.000001"),
         ("compare", "from semicolons", "data.values.as_numbers", "[codes]", "[codes] * 2"),
         ("lens", "tuned", "lenses.rulers.skipping", "state = state + ", "state = 1.001 * state + "),
     ],

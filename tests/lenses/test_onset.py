@@ -20,7 +20,7 @@ def readings(excess, documents=24, noise=0.05, seed=0):
 
 def onset(frame, tmp_path, level=None, **options):
     frame.to_parquet(tmp_path / "readings.parquet")
-    step = Onset(readings=Table(parts=(Part(tmp_path / "readings.parquet"),)), resamples=1000, **options)
+    step = Onset(readings=Table(parts=(Part(tmp_path / "readings.parquet"),)), **options)
     return measure(step, tmp_path, level)
 
 
@@ -48,11 +48,16 @@ def test_a_true_excess_of_zero_rarely_has_an_onset(tmp_path):
     assert 0.01 < (curve["low"] > 0).mean() < 0.04
 
 
-def test_the_strongest_floor_is_chosen_anew_in_each_resample(tmp_path):
-    frame = readings([1, 2], noise=0)
-    swing = np.where(frame["document"] % 2, 3.0, -3.0)
-    curve = onset(frame.assign(kl_unigram=5 + swing, kl_mean_output=5 - swing), tmp_path).tables["layers"]
-    assert curve["low"][0] < curve["high"][0] <= 1 + 1e-9
+def test_the_lens_must_be_surely_ahead_of_each_floor_and_not_only_of_the_strongest(tmp_path):
+    frame = readings([1, 2])
+    result = onset(frame.assign(kl_unigram=5.1 + np.where(frame["document"] % 2, 4.0, -4.0)), tmp_path)
+    assert result.tables["layers"]["floor"][0] == "mean_output" and result.metrics["layer"].value == 1
+
+
+def test_documents_that_all_agree_show_nothing(tmp_path):
+    result = onset(readings([0.1, 0.2, 0.3], noise=0), tmp_path, level=0.025)
+    assert (result.metrics["layer"].value, result.metrics["layer"].at_level) == (2, (0, 2))
+    assert result.tables["layers"][["low", "high"]].isna().all(axis=None)
 
 
 def test_the_order_of_rows_does_not_matter(tmp_path):

@@ -81,8 +81,8 @@ def test_holm_cannot_pass_on_an_interval_that_is_not_given_widely_enough():
 
 
 def test_holm_through_the_lab_agrees_with_statsmodels_on_t_tests(bench):
-    noise = stats.zscore(np.random.default_rng(0).normal(size=(30, 3)), ddof=1)
-    frame = pd.DataFrame(noise + np.array([2.1, 4, 2.2]) / 30**0.5, columns=list("abc"))
+    noise = stats.zscore(np.random.default_rng(0).normal(size=(19, 3)), ddof=1)  # From 20, skew widens a t interval.
+    frame = pd.DataFrame(noise + np.array([2.15, 4, 2.25]) / 19**0.5, columns=list("abc"))
     p = stats.ttest_1samp(frame, 0, alternative="greater").pvalue
     assert (p < 0.025).all()
     steps = {name: {"use": "mean", "x": f"$t.{name}"} for name in frame}

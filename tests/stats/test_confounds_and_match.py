@@ -44,7 +44,8 @@ def test_a_confound_shows_in_its_imbalance_and_its_correlation_with_the_contrast
     result = bench.run(confounds(bench, prompts))
     metrics, first, second = result.metrics, prompts[1::2].set_index("pair"), prompts[::2].set_index("pair")
     gap, test = metrics["confidence_imbalance"], stats.ttest_rel(first.confidence, second.confidence)
-    assert (gap.low, gap.high) == pytest.approx(test.confidence_interval())
+    low, high = test.confidence_interval()
+    assert gap.low == pytest.approx(low) and high < gap.high < high + 0.1 * (high - low)  # A slight skew to the right.
     sd = np.sqrt((first.confidence.var() + second.confidence.var()) / 2)
     assert metrics["largest_smd"].value == metrics["confidence_smd"].value == pytest.approx(gap.value / sd)
     # Whole layers, so that differences which are equal stay tied.

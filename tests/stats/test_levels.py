@@ -74,3 +74,13 @@ def test_compare_has_no_interval_at_the_level(bench):
     found = bench.table({"estimate": [2.0], "low": [1.0], "high": [3.0]})
     metrics = bench.metrics(Compare(first=found, second=found), 0.025).values()
     assert all(metric.at_level is None and "gate on the steps" in metric.caveat for metric in metrics)
+
+
+def test_many_clusters_of_which_a_few_carry_the_weight_also_assume_normal_errors(bench, rng):
+    site = np.r_[np.arange(20), np.arange(400) % 4]
+    table = bench.table({"x": rng.normal(size=420), "y": rng.normal(size=420), "site": site})
+    for step in (
+        Mean(x=column(table, "y"), cluster="site"),
+        MixedModel(table=table, formula="y ~ x", group="site", resamples=1000, null_refits=0),
+    ):
+        assert bench.metrics(step, 0.025)["estimate"].caveat == "assumes normal errors"

@@ -191,3 +191,15 @@ def test_a_misnamed_option_is_refused_with_the_choices(bench, rng, options, mess
     with pytest.raises(InputError, match=message) as refusal:
         bench.run(mixed(bench, simulated(rng, [4] * 25), **options))
     assert fix in refusal.value.fix
+
+
+def test_the_null_simulation_does_not_depend_on_the_signs_that_a_cpu_gives_eigenvectors(bench, rng, monkeypatch):
+    table = bench.table(
+        {"y": rng.normal(size=60), "a": rng.normal(size=60), "b": np.arange(60) % 2, "g": np.arange(60) // 3}
+    )
+    step = MixedModel(table=table, formula="y ~ a + b", term="b", group="g", resamples=0, null_refits=2000)
+    plain, eigh = bench.metrics(step), np.linalg.eigh
+    monkeypatch.setattr(
+        np.linalg, "eigh", lambda matrix: (eigh(matrix)[0], eigh(matrix)[1] * [1, -1, 1][: len(matrix)])
+    )
+    assert bench.metrics(step) == plain

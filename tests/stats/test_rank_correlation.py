@@ -10,7 +10,7 @@ from scipy import stats
 
 from instruments import InputError
 from instruments.stats.rank_correlation import RankCorrelation
-from instruments.stats.ranks import Spearman
+from instruments.stats.ranks import Spearman, influence
 from instruments.stats.resampling import cluster_weights
 from tests.stats.tables import column, declared
 
@@ -126,3 +126,11 @@ def test_too_few_resamples_are_refused_before_registration():
         RankCorrelation(x=depth, y=depth, resamples=999)
     with pytest.raises(InputError, match=r"too few for a 99\.5% interval"):
         RankCorrelation(x=depth, y=depth, resamples=1000, confidence=0.995).check(Path())
+
+
+def test_a_rows_influence_is_the_derivative_of_rho_in_its_weight(rng):
+    x = 1.0 * rng.integers(5, size=30)
+    y = x + rng.normal(size=30)
+    spearman = Spearman(x, y, np.arange(30))
+    slopes = (spearman(1 + 1e-6 * np.eye(30)) - spearman(np.ones((1, 30)))) / 1e-6
+    assert influence(x, y) == pytest.approx(slopes, abs=1e-7)
