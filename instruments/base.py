@@ -55,6 +55,11 @@ class Instrument(BaseModel):
 
     # Pinned at registration. Raise it whenever the same options and inputs would give another result. Not inherited.
     behaviour_version: ClassVar[int | None] = None
+    # The version that last changed how it computes intervals or draws simulations. Not inherited. For records of
+    # earlier versions, `lab reproduce` lists ends that moved apart, and allows tallies their Monte Carlo error.
+    intervals_version: ClassVar[int | None] = None
+    # How far batching or other hardware may move its numbers: a share of their size, or of 1 if they are smaller.
+    round_off: ClassVar[float] = 0
     # With no version, its source is pinned instead: the package that defines the class, and these modules or packages.
     also_pinned: ClassVar[tuple[str, ...]] = ()
     # How often an interrupted step may start again. None suits a step that gives the same answer every time.

@@ -28,6 +28,8 @@ POSITION = ("document", "position")
 
 
 class ModelStep(Instrument):
+    round_off = 1e-4  # In float32. Sums over a vocabulary come out otherwise in another order.
+
     model: Model
     """A causal language model with safetensors weights."""
     max_tokens: Annotated[int, Role.SIZE, Field(ge=2)] = 128

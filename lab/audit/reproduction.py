@@ -35,13 +35,14 @@ from lab.store.paths import LabPaths
 from lab.store.temporary import temporary
 from ledger import Blobs
 
-Outcome = Literal["identical", "close", "differs", "skipped"]
+Outcome = Literal["identical", "close", "revised", "differs", "skipped"]
 
 
 class StepAgreement(Value):
     use: str
     outcome: Outcome
     notes: list[str]  # The differences, or why it was skipped.
+    revisions: list[str] = []  # Ends and tallies that moved because the instrument now computes them otherwise.
 
 
 class CellAgreement(Value):
@@ -133,6 +134,7 @@ class Reproducer:
     pool: Pool
     watcher: Watcher
     used: set[str] = field(default_factory=set)
+    _round_off: float = 0
     _again: dict[tuple[str, str], dict[str, Output]] = field(default_factory=dict)
 
     def cell(self, phase: Phase, cell: Cell) -> CellAgreement:
@@ -140,23 +142,22 @@ class Reproducer:
         before = judge(self.plan, phase, cell, record.steps, record.crash)
         steps = {}
         for step in (step for step in cell.steps if step.name in record.steps):
-            outcome, notes = self._step(phase, cell, step, step.name in before.withheld)
-            steps[step.name] = StepAgreement(use=step.use, outcome=outcome, notes=notes)
+            steps[step.name] = self._step(phase, cell, step, step.name in before.withheld)
         stage = self.journal.read(lambda state: state.stage(record))
         after = judge(self.plan, phase, cell, record.steps | again, record.crash)
         # A cell that was withdrawn or ran over budget did not get its state from its metrics.
         return CellAgreement(recorded=stage, recomputed=stage if record.note else after.verdict, steps=steps)
 
-    def _step(self, phase: Phase, cell: Cell, step: Step, withheld: bool) -> tuple[Outcome, list[str]]:
+    def _step(self, phase: Phase, cell: Cell, step: Step, withheld: bool) -> StepAgreement:
         def progress(share: float) -> None:
             self.watcher(Update(phase.name, cell.name, step.name, share, len(self._again) - 1, len(self.records)))
 
         if why := self._why_not(step.use):
-            return "skipped", [why]
+            return StepAgreement(use=step.use, outcome="skipped", notes=[why])
         try:
             options = self._binder(phase, cell).bind(step.options)
         except BadInput as left_out:
-            return "skipped", [left_out.message]
+            return StepAgreement(use=step.use, outcome="skipped", notes=[left_out.message])
         self.used.add(step.use)
         level = self.journal.read(lambda state: tries.level_for(state, self.plan.id, phase.name, step.name))
         try:
@@ -164,14 +165,26 @@ class Reproducer:
         except Interruption:
             raise
         except InstrumentError as error:
-            return "differs", [f"it crashed: {error.message}"]
+            return StepAgreement(use=step.use, outcome="differs", notes=[f"it crashed: {error.message}"])
         self._again[phase.name, cell.name][step.name] = output
         recorded = self.records[phase.name, cell.name].steps[step.name]
         if recorded.replace(log=None) == output.replace(log=None):
-            return "identical", []
+            return StepAgreement(use=step.use, outcome="identical", notes=[])
         stores = self.recorded.blobs, self.fresh.blobs
-        notes = list(agreement.differences(recorded, output, stores, self.scope.tolerance, withheld))
-        return "differs" if notes else "close", notes
+        found = list(agreement.differences(recorded, output, stores, self._allowance(step.use, options), withheld))
+        notes, revisions = ([one.text for one in found if one.is_revision == kind] for kind in (False, True))
+        outcome: Outcome = "differs" if notes else "revised" if revisions else "close"
+        return StepAgreement(use=step.use, outcome=outcome, notes=notes, revisions=revisions)
+
+    def _allowance(self, use: str, options: Mapping[str, Any]) -> agreement.Allowance:
+        """For a step that was not identical. In full, its round-off passes on to the steps after it."""
+        instrument = catalogue.find(use)
+        round_off = max(self._round_off, instrument.round_off)
+        if self.scope.full:
+            self._round_off = round_off
+        is_revised = catalogue.has_new_intervals(instrument, self.plan.instruments[use])
+        revised = instrument.model_validate(options).outputs() if is_revised else None
+        return agreement.Allowance(self.scope.tolerance, round_off, revised)
 
     def _carry_out(self, tasks: Mapping[int, Task], tick: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
         return self.pool.carry_out(tasks, self.log, tick)

@@ -68,9 +68,17 @@ def reproduced(page: Page, found: list[Reproduced]) -> None:
         for name, step in cell.steps.items():
             style = {"differs": "red", "skipped": "dim"}.get(step.outcome, "")
             page.say(f"{name} ({step.use}): {': '.join(filter(None, (step.outcome, '; '.join(step.notes))))}", 2, style)
+            for revision in step.revisions:
+                page.say(f"revised: {revision}", 4)
     page.gap()
     if changed := sorted({use for one in found for use in one.changed_instruments}):
         page.say(f"The version or source of {', '.join(changed)} here is not the one that was pinned.")
+    cells = [cell for one in found for cell in one.cells.values()]
+    if revised := sum(bool(step.revisions) for cell in cells for step in cell.steps.values()):
+        turned = sum(cell.recorded != cell.recomputed for cell in cells)
+        verdicts = count(turned, "verdict") if turned else "No verdict"
+        page.say(f"The instruments now compute the intervals or tallies of {count(revised, 'step')} otherwise.")
+        page.say(f"{verdicts} would differ.")
     recomputed, skipped = sum(one.recomputed for one in found), sum(one.skipped for one in found)
     tally = f"{count(recomputed, 'step')} recomputed, {skipped} skipped."
     headline, style = {

@@ -67,6 +67,12 @@ def version_of(instrument: type[Instrument]) -> int | None:
     return vars(instrument).get("behaviour_version")
 
 
+def has_new_intervals(instrument: type[Instrument], pinned: InstrumentPin) -> bool:
+    """Whether it has revised its intervals since that pin. A pin by source dates from before it had a version."""
+    revised = vars(instrument).get("intervals_version")
+    return isinstance(revised, int) and (isinstance(pinned, str) or pinned < revised)
+
+
 def pin(instrument: type[Instrument]) -> InstrumentPin:
     return source_hash(instrument) if (version := version_of(instrument)) is None else version
 

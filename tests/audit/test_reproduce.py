@@ -1,8 +1,10 @@
 import pandas as pd
 import pytest
 
+from instruments import MetricSpec, Outputs, TableSpec
+from instruments.lenses.lens import Lens
 from lab import BadInput, Lab
-from lab.audit.agreement import differences
+from lab.audit.agreement import Allowance, differences
 from lab.schema.events import Output, StoredMetric, StoredTable
 from ledger import Blobs
 from tests.audit.support import MEASURE, MEASURED, cli, entries_of, first, forge
@@ -109,9 +111,8 @@ def test_tables_agree_within_the_tolerance(tmp_path, again, found):
         sha256 = blobs.put_bytes(pd.DataFrame(columns).to_parquet())
         return Output(tables={"t": StoredTable(sha256=sha256, rows=2, keys=(), columns=())})
 
-    assert (
-        list(differences(output({"id": [1, 2], "x": [1.0, None]}), output(again), (blobs, blobs), 1e-6, False)) == found
-    )
+    outputs = output({"id": [1, 2], "x": [1.0, None]}), output(again)
+    assert [one.text for one in differences(*outputs, (blobs, blobs), Allowance(1e-6), False)] == found
 
 
 def test_a_table_that_an_earlier_release_converted_agrees_with_the_program_s_own_file(tmp_path):
@@ -129,4 +130,61 @@ def test_a_table_that_an_earlier_release_converted_agrees_with_the_program_s_own
 
 def test_a_withheld_interval_is_not_given_away(tmp_path):
     old, new = (Output(metrics={"m": StoredMetric(value=1, low=low, high=2)}) for low in (0.25, 0.5))
-    assert list(differences(old, new, (Blobs(tmp_path),) * 2, 1e-6, withheld=True)) == ["m.low differs"]
+    assert list(differences(old, new, (Blobs(tmp_path),) * 2, Allowance(1e-6), withheld=True)) == [
+        ("m.low differs", False)
+    ]
+
+
+REVISED = Outputs(
+    {"m": MetricSpec(interval=True), "p": MetricSpec(most=1, draws=10_000), "n": MetricSpec(draws=10_000)},
+    {"t": TableSpec(ends=("low",))},
+)
+
+
+@pytest.mark.parametrize(
+    ("change", "text", "is_revision"),
+    [
+        ({"low": 0.5}, "m.low was 0.25, and is now 0.5", True),
+        ({"low": 0.25001}, "m.low was 0.25, and is now 0.25001", True),
+        ({"m": 1.001}, "m was 1, and is now 1.001", False),
+        ({"p": 0.0005}, "p was 0.0002, and is now 0.0005", True),
+        ({"p": 0.0015}, "p was 0.0002, and is now 0.0015", False),
+        ({"n": 540}, "n was 500, and is now 540", True),
+        ({"n": 600}, "n was 500, and is now 600", False),
+        ({"lows": [1.0, 1.5]}, "t.low moved most in row 1, where it was 2, and is now 1.5", True),
+        ({"xs": [3.0, 4.001]}, "the table t differs in x", False),
+    ],
+)
+def test_revised_intervals_excuse_only_ends_and_the_chance_in_tallies(tmp_path, change, text, is_revision):
+    blobs = Blobs(tmp_path)
+
+    def output(m=1, low=0.25, p=0.0002, n=500, lows=(1.0, 2.0), xs=(3.0, 4.0)):
+        sha256 = blobs.put_bytes(pd.DataFrame({"low": lows, "x": xs}).to_parquet())
+        metrics = {"m": StoredMetric(value=m, low=low, high=2), "p": StoredMetric(value=p), "n": StoredMetric(value=n)}
+        return Output(metrics=metrics, tables={"t": StoredTable(sha256=sha256, rows=2, keys=(), columns=())})
+
+    def found(revised):
+        return list(differences(output(), output(**change), (blobs, blobs), Allowance(1e-6, revised=revised), False))
+
+    assert found(REVISED) == [(text, is_revision)]
+    assert [one.is_revision for one in found(None)] == [False]
+
+
+def test_an_end_that_todays_version_recorded_is_compared_strictly(root):
+    entries = entries_of(root)[:8]
+    first(entries, "step_finished", step="average")["body"]["output"]["metrics"]["estimate"]["high"] += 1e-4
+    forge(root, entries)
+    answer = cli(root, "reproduce", "good")
+    assert answer.status == 5 and "differs: estimate.high was" in answer.out
+
+
+@pytest.mark.parametrize(("moved", "agrees"), [(2e-5, True), (1e-3, False)])
+def test_a_lens_may_move_kl_as_far_as_another_batch_size_does(tmp_path, moved, agrees):
+    blobs = Blobs(tmp_path)
+
+    def output(shift):
+        sha256 = blobs.put_bytes(pd.DataFrame({"kl": [shift, 3 + shift]}, dtype="float32").to_parquet())
+        return Output(tables={"readings": StoredTable(sha256=sha256, rows=2, keys=(), columns=())})
+
+    found = differences(output(0), output(moved), (blobs, blobs), Allowance(1e-6, Lens.round_off), False)
+    assert (not list(found)) == agrees
