@@ -105,7 +105,8 @@ class Rows:
         self._refuse_unread(name, ~np.isfinite(numbers))
         if self.totals and 0 < (is_total := self.frame.index.isin(self.totals)).sum() < len(self):
             row = ", ".join(values.as_text(self.frame.iloc[int(np.argmax(is_total))]).iloc[:3])
-            raise Unusable(f"the row {row[:60]!r} of {self.ref} is a total of others, and would count as one of them")
+            fix = "remove it, or end `rows` before it"
+            raise Unusable(f"the row {row[:60]!r} of {self.ref} is a total of others, and would count as one ({fix})")
         return numbers
 
     def _refuse_unread(self, name: str, unread: Mask) -> None:

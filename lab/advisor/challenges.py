@@ -13,7 +13,7 @@ from lab.schema.claim import Claim, Statement
 _CITE = "List its phase under `evidence` and submit the claim again."
 _NARROW = "Narrow or retract the claim, unless a reviewer finds that it stands."
 _REPLICATE = "Replicate it on more rows, with `as: replication`."
-PER_ROW = "Have the program write a table of per-row results, and gate on a statistic of it, such as `proportion`."
+PER_ROW = "Have the program write a table of per-row results, and gate on an interval that the lab makes of it."
 
 
 def raised(state: State, claim: Claim, cells: Sequence[Sequence[CellRecord]], rules: int) -> dict[str, str]:

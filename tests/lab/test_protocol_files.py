@@ -154,7 +154,7 @@ def test_a_spreadsheets_line_of_totals_is_refused_before_a_statistic_counts_it(b
     text = text.replace(text[text.index("{use:") : text.index("\n    gate")], "{use: mean, x: $points.x}")
     for last in ("Total,7", "AVERAGE,2.33"):
         bench.write("points.csv", f"id,x\na,1\nb,2\nc,4\n{last}\n")
-        with pytest.raises(BadInput, match=r"(?s)sums up the others.*`rows: \[0, 3\]`"):
+        with pytest.raises(BadInput, match=f"'{last[:5]}.*' of \\$points is a total of others.*end `rows` before it"):
             check(text)
     assert check(text.replace("points.csv", "points.csv, rows: [0, 3]")).state == "registered"
     bench.write("points.csv", "word,x\nthe,9\nof,5\ncat,4\ntotal,1\n")

@@ -9,7 +9,7 @@ from statsmodels.stats.multitest import multipletests
 
 from lab.advisor.judging import judge
 from lab.schema.events import Output, StoredMetric
-from lab.schema.plan import Cell, Phase
+from lab.schema.plan import Cell, Phase, Plan
 from lab.schema.terms import Gate
 
 
@@ -57,7 +57,9 @@ def holm_outcomes(z, upward, widths=8):
         readings[f"m{number}"] = StoredMetric(value=value, low=low, high=high, wider=wider)
         checks.append({"metric": f"s.m{number}.low", "above": 0} if up else {"metric": f"s.m{number}.high", "below": 0})
     phase = Phase.model_construct(gate=Gate(checks=checks, correction="holm"), surprises=())
-    judgement = judge(None, phase, Cell(name="main", variables={}, steps=()), {"s": Output(metrics=readings)}, None)
+    judgement = judge(
+        Plan.model_construct(), phase, Cell(name="main", variables={}, steps=()), {"s": Output(metrics=readings)}, None
+    )
     return judgement.verdict, [found.outcome for found in judgement.findings]
 
 

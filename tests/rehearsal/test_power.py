@@ -38,7 +38,18 @@ def test_the_power_of_a_proportion_is_that_of_the_exact_test(bench):
     needed = next(hits for hits in range(61) if stats.binom.sf(hits - 1, 60, 0.8) < 0.025)
     assert agrees(report.gates[0].effect.passes, stats.binom.sf(needed - 1, 60, 0.9), 30)
     assert agrees(report.gates[0].no_effect.passes, stats.binom.sf(needed - 1, 60, 0.8), 30)
-    assert any("a real effect passes only" in doubt for doubt in report.advice)
+    assert report.gates[0].effect.confirms == report.gates[0].effect.passes
+    assert any("a real effect holds at the level of try 1 only" in doubt for doubt in report.advice)
+
+
+def test_power_is_at_the_level_of_the_next_try(bench):
+    for number in range(4):
+        bench.register(f"open{number}", rows=range(10 * number, 10 * number + 10))
+    gate = rehearse(bench, SHARE, [ABOVE], {"rows": 150, "columns": CORRECT}, 60).gates[0]
+    needed = next(hits for hits in range(151) if stats.binom.sf(hits - 1, 150, 0.8) < 0.05 / 30)
+    assert (gate.number, gate.level) == (5, 0.05 / 30)
+    assert agrees(gate.effect.confirms, stats.binom.sf(needed - 1, 150, 0.9), 60)
+    assert gate.effect.confirms.count < gate.effect.passes.count
 
 
 def test_cells_are_drawn_apart_and_counted_as_the_gate_says_whatever_the_workers(bench):

@@ -24,16 +24,18 @@ def points(bench, rows, name="pilot.csv"):
     return bench.write(name, "id,x\n" + "".join(f"p{row},{row / 7}\n" for row in rows))
 
 
-def test_the_program_gets_the_stand_in_and_the_lab_is_left_as_it_was(bench, diary):
+def test_the_program_gets_the_stand_in_and_only_its_rows_count_as_seen(bench, diary):
     draft, pilot = bench.protocol("a", score=0.987654, script=TELLING), points(bench, range(50, 55))
-    bench.lab.check(draft)
-    head, before = bench.lab.journal.head, sorted(bench.lab.paths.runs.rglob("*"))
     report = bench.lab.rehearse(draft, stand_ins={"points": pilot})
     assert [entry["rows"] for entry in diary()] == [[pilot.read_text()]]
     assert [cell.state for cell in report.cells] == ["ran"] and "0.987654" not in report.model_dump_json()
-    bench.lab.check(draft)
-    assert bench.lab.journal.head.hash == head.hash and sorted(bench.lab.paths.runs.rglob("*")) == before
+    before = sorted(bench.lab.paths.runs.rglob("*"))
+    assert bench.lab.rehearse(draft, stand_ins={"points": pilot}).entry == report.entry == 1
+    assert [entry.kind for entry in bench.lab.log()] == ["created", "rehearsal_started"]
+    assert sorted(bench.lab.paths.runs.rglob("*")) == before
     assert "prospective" in bench.lab.register(draft).phases["test"].cells["main"].labels
+    assert bench.register("b", rows=range(50, 55)).cells[0].reused.entry == 1
+    bench.lab.verify()
 
 
 def test_without_a_stand_in_nothing_runs(bench, diary):

@@ -21,8 +21,10 @@ from tests.server.clients import in_process, launched, over_stdio
 PROTOCOL, SCRIPT, AFTER, CLAIM = re.findall(r"```\w+\n(.*?)```", GUIDE.read_text(), re.DOTALL)
 
 
-def points(first, right):
-    return "x,label\n" + "".join(f"{0.6 + row / 1000},{int(row < first + right)}\n" for row in range(first, first + 10))
+def points(first, right, count=10):
+    return "x,label\n" + "".join(
+        f"{0.6 + row / 1000},{int(row < first + right)}\n" for row in range(first, first + count)
+    )
 
 
 @pytest.fixture(params=["stdio", "http"])
@@ -57,7 +59,7 @@ def test_the_guides_example_goes_from_registration_through_a_failure_and_a_refus
     registered = agent("register", file=file)
     assert (registered["state"], registered["next"]) == ("registered", ['Run it: `run(id="threshold-test")`.'])
     [cell] = agent.finish("threshold-test")["cells"]
-    assert (cell["state"], cell["checks"]) == ("failed", ["check score.accuracy at_least 0.8: missed (0.6)"])
+    assert cell["state"] == "failed" and cell["checks"][0].startswith("check share.estimate.low at_least 0.8: missed")
 
     assert agent.error("run", id="threshold-test")["code"] == "no-retry"
     again = PROTOCOL.replace("id: threshold-test", "id: again")
@@ -66,10 +68,11 @@ def test_the_guides_example_goes_from_registration_through_a_failure_and_a_refus
     assert refusal["code"] == "no-retry" and "as: replication" in refusal["fix"] and refusal["entry"]
     assert "0.5" in agent.text("diff", old="threshold-test", new=softer)[0]
 
-    agent.upload("t/points.csv", points(10, right=9))
+    agent.upload("t/points.csv", points(10, right=39, count=40))
     agent("register", file=agent.upload("t/again.yaml", again + AFTER))
     status = agent.finish("again")
     assert status["state"] == "passed"
+    assert status["phases"]["test"]["error_budget"] == "try 2 of the question main, at the level 0.83%"
     assert [cell["path"] for cell in status["related_failures"]] == ["threshold-test/test/main"]
 
     assert "as: failed" in agent("new", template="claim", id="threshold-test")["text"]
@@ -89,7 +92,7 @@ def test_every_tool_gives_all_four_hints_as_the_manual_does(served):
     expected = dict.fromkeys(TOOLS, (True, False, True, False))
     for names, *hints in re.findall(r"^\| (`.*`) \| (yes|no) \| (yes|no) \| (yes|no) \|", manual("agents.md"), re.M):
         expected |= dict.fromkeys(re.findall(r"\w+", names), (False, *(hint == "yes" for hint in hints)))
-    hints = {tool.name: tool.annotations for tool in served.agent("curious").tools()}
+    hints = {tool.name: tool.annotations for tool in served.agent("reader-of-hints").tools()}
     given = {
         name: (h.read_only_hint, h.destructive_hint, h.idempotent_hint, h.open_world_hint) for name, h in hints.items()
     }
