@@ -162,6 +162,8 @@ def _start(changes: Changes, cell: CellRecord, seq: int) -> None:
         )
         sightings.add_sighting(changes, sighting, profile.touches)
         tries.start(changes, cell)
+    elif cell.machine_fault:  # What ends it from here on is not that fault.
+        changes.put_cell(cell.replace(machine_fault=False))
     changes.set_stage(cell, "running")
 
 

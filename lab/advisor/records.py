@@ -72,6 +72,7 @@ class Try(Value):
     number: int
     pending: tuple[str, ...]  # Open gates that it needs, which are counted when it starts.
     outcome: Literal["open", "started", "spent", "free"] = "open"
+    lost_with: str | None = None  # A gate before it, on its rows, that did not hold and has paid for both.
 
 
 class Halt(Value):

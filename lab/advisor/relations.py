@@ -8,6 +8,7 @@ from lab.advisor.judging import reading_of
 from lab.advisor.labels import is_self_reviewed
 from lab.advisor.records import CellRecord
 from lab.advisor.state import State
+from lab.advisor.tries import is_chained
 from lab.schema.terms import After, Check
 
 Pair = tuple[CellRecord, CellRecord]  # A new cell, and a failure that is its kin.
@@ -90,7 +91,7 @@ def _add_relation(state: State, protocol: str, after: After, found: Standing, ru
             retried = [(cell, failure) for cell, failure in pairs if cell.profile.method == failure.profile.method]
             if any(not failure.machine_fault or cell.profile.bars != failure.profile.bars for cell, failure in retried):
                 found.awaiting.append(f"it tries {after.protocol} again without changing the method")
-            elif retried:
+            elif retried and _left_to_pass(state, protocol) == _left_to_pass(state, after.protocol):
                 found.cleared.append(after.protocol)
         case "amendment":
             twins = (twin for cell, _ in pairs for twin in kinship.twins(state, cell))
@@ -103,6 +104,17 @@ def _add_relation(state: State, protocol: str, after: After, found: Standing, ru
             found.awaiting.append(f"it says that it asks another question than {after.protocol}")
     if after.relation not in ("replication", "unrelated"):
         found.softer_bars += [cell.path for cell, failure in pairs if is_softer(state, cell, failure)]
+
+
+def _left_to_pass(state: State, protocol: str) -> list[object]:
+    """Its gates, less what has passed. To change any of this after a look would be to choose among the results."""
+    plan, gates = state.plan(protocol), list[object]()
+    for phase in (phase for phase in plan.phases if phase.gate):
+        left = [cell.profile for cell in state.cells_in(protocol, phase.name) if state.stage(cell) != "passed"]
+        tests = [(one.method, one.models, one.rows, one.other_rows, one.seeds, one.bars) for one in left]
+        if tests:
+            gates.append((tests, len(phase.cells) - phase.passes_needed, is_chained(plan, phase)))
+    return gates
 
 
 def contestants(state: State, arbiter: str, after: After) -> list[str]:

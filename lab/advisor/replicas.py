@@ -43,9 +43,16 @@ def _size(state: State, cell: CellRecord) -> tuple[int, int]:
 
 
 def _is_superseded(state: State, replica: CellRecord, cell: CellRecord) -> bool:
-    """Whether the cell comes after a crash or a bug that was mended, or after a change in what was trained on."""
+    """Whether the cell follows a mended crash or bug or a change in training, or is another experiment."""
+    if _are_unrelated(state, cell.protocol, replica.protocol) or _are_unrelated(state, replica.protocol, cell.protocol):
+        return True
     is_retrained = replica.profile.other_rows != cell.profile.other_rows
     relations = ("amendment", "correction", *["iteration"] * is_retrained)
     line = state.ancestors(cell.protocol, ("replication", "iteration", "amendment", "correction"))
     links = (after for name in (cell.protocol, *line) for after in state.plan(name).after)
     return any(after.protocol == replica.protocol and after.relation in relations for after in links)
+
+
+def _are_unrelated(state: State, later: str, earlier: str) -> bool:
+    """A reviewer agreed to that, or the later one could not have run."""
+    return earlier in state.plan(later).related("unrelated")

@@ -98,17 +98,50 @@ def end(changes: Changes, cell: CellRecord) -> None:
     own = _try(changes, gate)
     if own.outcome in ("spent", "free") or not set(stages).isdisjoint(OPEN):
         return
-    cells = [one for one in changes.cells_in(cell.protocol, cell.phase) if not one.outdated]
+    # An upgrade excuses no gate that had a level: its author could have finished it on the earlier release.
+    cells = [one for one in changes.cells_in(cell.protocol, cell.phase) if one.rules >= 3 or not one.outdated]
     if own.outcome == "started":
         is_free = all(one.held for one in cells)
     else:
-        # Its result may have been known all the same. A gate that it needs, and that lost at its level, pays for both.
-        is_paid = any(
-            (one := _try(changes, other)).outcome == "spent" and one.number >= own.number for other in own.pending
-        )
-        is_free = is_paid or not any(one.started or is_previewed(changes, one) for one in cells)
+        is_free = bool(own.lost_with) or not _may_be_known(changes, cells)
     changes.records[f"try:{gate}"] = own.replace(outcome="free" if is_free else "spent")
     _count(changes, changes.plan(cell.protocol).question, -is_free)
+    if not is_free:
+        _pay_for_followers(changes, cell.protocol, cell.phase)
+
+
+def _may_be_known(state: State, cells: list[CellRecord]) -> bool:
+    return any(cell.started or is_previewed(state, cell) for cell in cells)
+
+
+def _pay_for_followers(changes: Changes, protocol: str, lost: str) -> None:
+    """A chain of gates on the same rows is one try, tested in order. So none holds behind one that did not."""
+    plan, gate, given = changes.plan(protocol), f"{protocol}/{lost}", allowance(changes, protocol, lost)
+    assert given
+    passed = (cell for cell in changes.cells_in(protocol, lost) if changes.stage(cell) == "passed")
+    if not given.is_first and any(one.has_no_rate for cell in passed for one in at_level(changes, cell)):
+        return  # It never could have held, so those behind it are tries of their own.
+    for phase in plan.phases:
+        own = changes.try_of(follower := f"{protocol}/{phase.name}")
+        is_waiting = own and own.outcome == "open" and not own.lost_with and gate in own.pending
+        if (
+            own
+            and is_waiting
+            and is_chained(plan, phase)
+            and _may_be_known(changes, changes.cells_in(protocol, phase.name))
+        ):
+            changes.records[f"try:{follower}"] = own.replace(lost_with=lost)
+
+
+def is_chained(plan: Plan, phase: Phase) -> bool:
+    """Whether it starts only after every earlier gate of its protocol has passed."""
+    required = {phase.name}
+    for other in reversed(plan.phases[: [*plan.phase].index(phase.name) + 1]):
+        if other.name not in required and other.gate:
+            return False
+        if other.name in required and not other.needs_any:
+            required.update(name for protocol, name in plan.needs_of(other) if protocol == plan.id)
+    return True
 
 
 @dataclass(frozen=True)
@@ -168,6 +201,8 @@ def shortfalls(state: State, cell: CellRecord, *, excusing_no_rate: bool = False
             found.append(f"{name} has no interval at that level: {one.caveat}")
         elif one.end is not None and not one.holds:
             found.append(f"{name} may be {one.end:.6g} at that level, which is not {one.check.wording}")
+    if lost := _try(state, f"{cell.protocol}/{cell.phase}").lost_with:
+        found.append(f"it is tested in order after `{lost}`, which ran on its rows and did not hold")
     names = list(state.progress(cell.protocol).cells[cell.phase])
     if not found and given.shared_by == 1 and (place := names.index(cell.name)):
         before = state.cell(f"{cell.protocol}/{cell.phase}/{names[place - 1]}")

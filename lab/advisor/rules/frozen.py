@@ -36,6 +36,9 @@ def pins_match(state: State, event: events.RunStarted) -> None:
     if names := new_versions(plan, event.found):
         message = f"Since {plan.id} was registered, an upgrade has changed what these compute: {', '.join(names)}."
         fix = advise("Finish it on the earlier release, or {withdraw} at no cost and register it anew.", id=plan.id)
+        if any(cell.started and cell.rules >= 3 for cell in state.cells(plan.id)):
+            fix = advise("Finish it on the earlier release, or {withdraw} and register it anew. ", id=plan.id)
+            fix += "That is no failure, though a gate that was under way counts as a try."
         raise Refused(RULE, message, fix, entry)
     restore = " and ".join(_to_restore(plan, what, pin) for what, pin in changed.items())
     started = any(cell.started and not cell.ended and cell.binding for cell in state.cells(plan.id))
