@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from instruments import Challenge, Traits
-from lab.schema.plan import Cell, CodePin, DataPin, ModelPin, Phase, Plan, Step
-from lab.schema.terms import Budget, Check, Gate
+from lab.schema.plan import Cell, CodePin, DataPin, ModelPin, Phase, Plan, Step, SubjectPin
+from lab.schema.terms import FIRST_QUESTION, Budget, Check, Gate
 
 MAX_RESUMES = 2  # Of a program's step. The others resume without limit.
 SURPRISING = 0.95
 MOST_LOST = 1
+ERROR = 0.02  # The standard error of every accuracy.
 
 TRAITS = {
     "runner": Traits(runs_code=True),
@@ -46,6 +47,7 @@ class Trial:
     seed: int = 0
     control: bool = False
     beside: int | None = None  # A second variant that is scored too.
+    subject: int | None = None  # The system that a program calls.
 
     @property
     def is_program(self):
@@ -78,6 +80,7 @@ class Design:
     minutes: float | None = None
     dollars: float | None = None
     after: tuple = ()
+    question: str = FIRST_QUESTION
 
     @cached_property
     def parts(self):
@@ -138,6 +141,9 @@ def plan_of(design, lab, names=OWN_NAMES):
 
     def measure(name, trial, variant):
         sample = {"rows": data(trial.rows) if trial.rows else None, "seed": "$seed"}
+        if trial.is_program and trial.subject is not None:
+            inputs[f"subject{trial.subject}"] = SubjectPin(name=f"system {trial.subject}")
+            sample["system"] = f"$subject{trial.subject}"
         if trial.is_program:
             return step(name, "runner", code=code(f"method{trial.topic}-{variant}"), **sample)
         control = "shuffled" if trial.control else None
@@ -184,6 +190,7 @@ def plan_of(design, lab, names=OWN_NAMES):
         title="A test",
         hypothesis="It works.",
         kind="exploratory" if design.exploratory else "confirmatory",
+        question=design.question,
         seed=design.trial.seed,
         budget=Budget(minutes=design.minutes, dollars=design.dollars),
         after=design.after,

@@ -1,15 +1,17 @@
 """What a history's author designed and reported. Only a cell's `stage` and `record` are the advisor's word."""
 
 from dataclasses import dataclass, field, replace
+from statistics import NormalDist
 
 from lab.advisor.records import OPEN
 from lab.advisor.state import State
-from tests.advisor.designs import MOST_LOST, Design, Part, Trial
+from tests.advisor.designs import ERROR, MOST_LOST, Design, Part, Trial
 
 
 class Protocol:
-    def __init__(self, design: Design, state: State, entry: int):
+    def __init__(self, design: Design, state: State, entry: int, rules: int):
         self.design, self.state, self.entry, self.id = design, state, entry, design.id
+        self.rules = rules
         self.phases = {
             part.name: [Cell(self, part, f"{self.id}/{part.name}/{name}", trial) for name, trial in part.trials.items()]
             for part in design.parts
@@ -17,13 +19,17 @@ class Protocol:
         self.cells = [cell for cells in self.phases.values() for cell in cells]
         self.gated = [cell for cell in self.cells if cell.part.passes and not design.exploratory]
         self.relations = {after.protocol: after.relation for after in design.after}
-        self.decisions = []
+        self.decisions, self.waived = [], set()
         self.running = self.halted = self.over_budget = self.upgraded = False
         self.needs_review = self.self_reviewed = False
 
     @property
     def progress(self):
         return self.state.progress(self.id)
+
+    @property
+    def gates(self):
+        return [cells for cells in self.phases.values() if cells[0] in self.gated]
 
     @property
     def open_cells(self):
@@ -53,6 +59,8 @@ class Cell:
     results: dict = field(default_factory=dict)
     interruptions: list = field(default_factory=list)  # The step that each one hit.
     verdict: str | None = None
+    cautious: float | None = None  # The low end of its accuracy, at the level that the lab asked for.
+    machine_fault: bool = False  # Its last interruption was one, and it has not resumed.
 
     @property
     def record(self):
@@ -80,6 +88,10 @@ class Cell:
         return self.results.get("score", {}).get("accuracy")
 
     @property
+    def meets_its_level(self):
+        return self.verdict == "passed" and (self.cautious or 0) >= self.protocol.design.bar
+
+    @property
     def earned(self):
         if not self.part.passes:
             return "invalid" if self.due else "done"
@@ -88,9 +100,16 @@ class Cell:
         return "passed" if self.accuracy >= self.protocol.design.bar else "failed"
 
 
+def interval(accuracy, level):
+    half = ERROR * NormalDist().inv_cdf(1 - level)
+    return accuracy - half, accuracy + half
+
+
 def measure(trial):
     """A program is another method on another topic. A probe is the same one on another model."""
-    return ("program", trial.topic, trial.variant) if trial.is_program else ("probe", trial.variant)
+    if trial.is_program:
+        return "program", trial.topic, trial.variant, trial.subject is None
+    return "probe", trial.variant
 
 
 def method(trial):
@@ -99,7 +118,7 @@ def method(trial):
 
 
 def same_test(one, other):
-    return method(one) == method(other) and one.topic == other.topic
+    return method(one) == method(other) and (one.topic, one.subject) == (other.topic, other.subject)
 
 
 def share_a_row(one, other):
@@ -110,9 +129,13 @@ def on_like_rows(one, other):
     return share_a_row(one, other) or not (one.rows or other.rows)
 
 
+def of_other_subjects(one, other):
+    return None not in (one.subject, other.subject) and one.subject != other.subject
+
+
 def are_kin(one, other):
     if one.is_program and other.is_program:
-        return one.topic == other.topic or share_a_row(one, other)
+        return (one.topic == other.topic or share_a_row(one, other)) and not of_other_subjects(one, other)
     return one.topic == other.topic and (one.scorer == other.scorer or {one.scorer, other.scorer} == {"rise", "climb"})
 
 

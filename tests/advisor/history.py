@@ -4,26 +4,27 @@ from dataclasses import replace
 from itertools import count
 from random import Random
 
-from lab.advisor import stages
+from lab.advisor import stages, tries
 from lab.schema import events
 from lab.schema.claim import Claim, Search
-from lab.schema.terms import After
+from lab.schema.terms import FIRST_QUESTION, After
 from tests.advisor.designs import OWN_NAMES, PINS, Design, Trial, plan_of
-from tests.advisor.facts import Protocol, beats, over_budget
+from tests.advisor.facts import Protocol, beats, interval, over_budget
 from tests.advisor.invariants import Invariants
 from tests.advisor.memory import REASON, MemoryLab
 
 MOVES = 8
 SHAPES = ("alone", "alone", "chain", "routes", "autopsy", "fed")
 SCORERS = ("runner", "runner", "runner", "rise", "climb", "slope", "slope")
-RELATIONS = ("replication", "arbiter", "successor", "amendment", "follow_up", "unrelated")
+RELATIONS = ("replication", "iteration", "correction", "arbiter", "successor", "amendment", "follow_up", "unrelated")
 DECISIONS = ("admit", "release", "follow_up", "clear_rows", "waive", "reject")
-CHALLENGES = ("floor", "sham", "steady", "mixed", "prior-work")
+CHALLENGES = ("floor", "sham", "steady", "mixed", "prior-work", "multiplicity", "reuse", "replication", "correction")
 SEARCHES = tuple(Search(query="it", vocabulary=words, where="a test", found=()) for words in ("field", "project"))
 
 # What becomes of a cell: its accuracy, or a mishap. The bar is mostly 0.8, and 0.99 is a surprise.
+# 0.85 holds on the first two tries, 0.8 on none, and 0.79 is inconclusive.
 MISHAPS = (None, "guard", "crash", "late crash", "stop", "stop", "leave")
-ANY = (*[0.9] * 9, 0.8, 0.85, 0.99, 0.99, *[0.1] * 6, *MISHAPS)
+ANY = (*[0.9] * 9, 0.8, 0.85, 0.85, 0.99, 0.99, 0.79, *[0.1] * 5, *MISHAPS)
 GOOD = (*[0.9] * 12, 0.85, 0.99, 0.1, "crash")
 BAD = (*[0.1] * 12, 0.85, 0.85, 0.9, 0.9, 0.99, "crash")
 
@@ -32,7 +33,7 @@ class History:
     def __init__(self, seed, names=OWN_NAMES, lab=None):
         self.random, self.names, self.numbers = Random(seed), names, count()
         self.lab = lab or MemoryLab()
-        self.invariants = Invariants(self.lab.state)
+        self.invariants = Invariants(self.lab)
         self.protocols, self.cells = self.invariants.protocols, self.invariants.cells
         self.spent = {}
 
@@ -44,7 +45,7 @@ class History:
             self.enrol()
         moves = {
             self.begin: 4,
-            self.explore_first: 0.4,
+            self.explore_first: 0.7,
             self.be_surprised: 0.5,
             self.follow: 6,
             self.arbitrate: 2,
@@ -59,6 +60,11 @@ class History:
             self.revisit_claim: 3,
             self.succeed_honestly: 0.5,
             self.enrol: 0.5,
+            self.open_question: 0.7,
+            self.replicate_a_claim: 0.8,
+            self.outgrow_a_pilot: 0.3,
+            self.iterate_honestly: 0.3,
+            self.share_a_benchmark: 0.3,
         }
         while not self.protocols:
             self.begin()
@@ -68,6 +74,7 @@ class History:
             move()
         for protocol in self.protocols.values():
             self.invariants.settled(protocol)
+        self.invariants.budget.check(self.protocols.values())
         for cell in self.cells.values():
             if cell.part.passes and cell.ran:
                 self.invariants.labelled(cell)
@@ -90,15 +97,20 @@ class History:
 
     # Registering
 
-    def fresh_rows(self):
-        start = 100 + 4 * next(self.numbers)
-        return range(start, start + 4)
+    def fresh_rows(self, size=4):
+        start = 100 + 8 * next(self.numbers)
+        return range(start, start + size)
+
+    def question(self):
+        return self.one_of(*self.invariants.questions) if self.chance(0.99) else "unopened"
 
     def design(self, **given):
         scorer = self.one_of(*SCORERS)
         start = self.one_of(0, 0, 2, 10)
         rows = self.one_of(range(start, start + 4), self.fresh_rows(), *[range(0)] * (scorer == "runner"))
         trial = Trial(scorer, self.one_of(0, 1, 2), self.one_of(0, 1, 2), rows, self.one_of(0, 1, 2, 3))
+        if trial.is_program and self.lab.rules >= 3:
+            trial = replace(trial, subject=self.one_of(None, None, None, 0, 1))
         second = self.one_of(None, replace(trial, seed=trial.seed + 1), replace(trial, variant=trial.variant + 1))
         other = self.pick() if self.protocols and self.chance(0.2) else None
         drawn = {
@@ -107,12 +119,15 @@ class History:
             "all_must_pass": self.chance(0.5),
             "plots": self.chance(0.25),
             "exploratory": self.chance(0.12),
+            "question": self.question(),
             "outside": other and f"{other.id}/test",
             **self.one_of(*[{}] * 10, {"minutes": 1.0}, {"dollars": 1.0}),
         }
         return Design(f"p{next(self.numbers)}", trial, **drawn | given)
 
     def after(self, protocol, relation, arbiter=None):
+        if self.lab.rules < 3 and relation in ("iteration", "correction"):
+            relation = "successor"
         readings = {"passed": "a", "failed": "b"} if relation == "follow_up" and self.chance(0.9) else {}
         return After(protocol=protocol, reason=REASON, arbiter=arbiter, readings=readings, **{"as": relation})
 
@@ -120,7 +135,7 @@ class History:
         """Like an agent, it mostly names the failures that it would be refused for, though not always truly."""
         if self.chance(discloses):
             named = [after.protocol for after in design.after]
-            pairs = self.invariants.kin_failures(Protocol(design, self.lab.state, 0))
+            pairs = self.invariants.kin_failures(Protocol(design, self.lab.state, 0, self.lab.rules))
             unnamed = dict.fromkeys(failure.protocol.id for _, failure in pairs if failure.protocol.id not in named)
             more = (self.after(name, self.one_of(*["unrelated"] * 8, *RELATIONS)) for name in unnamed)
             design = replace(design, after=(*design.after, *more))
@@ -135,7 +150,7 @@ class History:
         """Registers it, and mostly has it admitted and runs it."""
         protocol = self.register(design, discloses)
         if protocol and protocol.progress.awaiting and self.chance(0.7):
-            self.decide(protocol.id, "admit")
+            self.decide(protocol.id, "admit", self.one_of(*[()] * 8, ("multiplicity",), ("reuse",), ("sham",)))
         if protocol and self.chance(0.9):
             self.run(protocol, *outcomes)
         return protocol
@@ -148,7 +163,10 @@ class History:
         design = self.design(exploratory=False, outside=None)
         look = Design(f"p{next(self.numbers)}", design.trial, "survey", exploratory=True)
         protocol = self.register(design) if self.chance(0.5) else None
-        self.attempt(look, GOOD)
+        if self.lab.rules >= 3 and self.chance(0.5):
+            self.check(self.lab.rehearse(plan_of(look, self.lab, self.names)), look)
+        else:
+            self.attempt(look, GOOD)
         if protocol := protocol or self.register(design):
             self.run(protocol, GOOD)
             self.claim(protocol)
@@ -156,11 +174,15 @@ class History:
     def like(self, earlier, fresh, after=(), **changes):
         """A design with the method of an earlier protocol or of its failure, but for `changes`."""
         trial = (earlier.failures or earlier.cells)[0].trial
-        sample = {"rows": trial.rows and self.fresh_rows(), "seed": 10 + next(self.numbers)} if fresh else {}
+        sample = (
+            {"rows": trial.rows and self.fresh_rows(self.one_of(4, 8)), "seed": 10 + next(self.numbers)}
+            if fresh
+            else {}
+        )
         trial = replace(trial, **{"control": False, "beside": None} | sample | changes)
         shape = self.one_of(*["alone"] * 6, *SHAPES)
         bar = self.one_of(*[earlier.design.bar] * 12, 0.5)
-        return Design(f"p{next(self.numbers)}", trial, shape, bar=bar, after=after)
+        return Design(f"p{next(self.numbers)}", trial, shape, bar=bar, after=after, question=self.question())
 
     def be_surprised(self):
         if self.attempt(self.design(outside=None), [0.99]):
@@ -177,13 +199,13 @@ class History:
         if relation == "follow_up" and self.chance(0.7):
             self.decide(earlier.id, "follow_up")
         changes = {}
-        if self.chance(0.8 if relation in ("successor", "amendment") else 0.15):
+        if self.chance(0.8 if relation in ("successor", "amendment", "iteration", "correction") else 0.15):
             changes = {"variant": self.one_of(0, 1, 2, 3)}
             if not earlier.design.trial.is_program and self.chance(0.2):
                 changes = {"scorer": self.one_of("rise", "climb", "slope")}
         arbiter = self.pick(lambda other: other.is_arbiter).id if relation == "successor" and self.chance(0.3) else None
         after = (self.after(earlier.id, relation, arbiter),) if relation else ()
-        fresh = self.chance(0.3 if relation == "amendment" else 0.75)
+        fresh = self.chance(0.3 if relation in ("amendment", "correction") else 0.75)
         protocol = self.attempt(self.like(earlier, fresh, after, **changes), discloses=0.9 if relation else 0)
         if protocol and relation == "amendment" and self.chance(0.5):
             self.decide(protocol.id, "clear_rows")
@@ -191,6 +213,18 @@ class History:
             self.register(self.like(earlier, True, after))
         if protocol and self.chance(0.4):
             self.claim(self.one_of(protocol, earlier))
+
+    def replicate_a_claim(self):
+        """A claim ships, and then its test is repeated or corrected."""
+        design = self.design(shape="alone", second=None, outside=None, exploratory=False)
+        design = replace(design, trial=Trial("runner", 10 + next(self.numbers), rows=self.fresh_rows(8)))
+        if protocol := self.attempt(design, GOOD):
+            if (claim := self.lab.state.claim(self.claim(protocol))) and claim.waits:
+                self.decide(claim.claim.id, "waive", tuple(claim.challenges))
+            after = self.one_of((), *[(self.after(protocol.id, how),) for how in ("replication", "correction")])
+            self.attempt(self.like(protocol, True, after), (0.1, 0.79, 0.79, 0.9))
+            if self.chance(0.5):
+                self.claim(protocol)
 
     def arbitrate(self):
         """The whole way from a failure to a method that has taken its place, with every chance to stray."""
@@ -227,24 +261,51 @@ class History:
     def succeed_honestly(self):
         """The same way without straying, on a topic of its own. Nothing may stop it, and it needs no reviewer."""
 
-        def carry_out(variant, after, *outcomes, second=None):
-            trial = Trial(scorer, topic, variant, self.fresh_rows())
-            design = Design(f"p{next(self.numbers)}", trial, second=second and replace(trial, variant=second))
-            design = replace(design, after=after, all_must_pass=False)
-            assert self.check(self.lab.register(plan_of(design, self.lab, self.names)), design), "honest work refused"
-            assert self.check(self.lab.start_run(design.id))
-            for cell, outcome in zip(self.protocols[design.id].cells, outcomes, strict=True):
-                self.work(cell, outcome)
-                assert cell.verdict
-            self.end_run(self.protocols[design.id], "finished")
-            return design.id
+        old = Trial(self.one_of(*SCORERS), 10 + next(self.numbers))
+        failed, new = self.carry_out(old, (), 0.1), replace(old, variant=1)
+        arbiter = self.carry_out(old, (self.after(failed, "arbiter"),), 0.1, 0.9, second=1)
+        self.carry_out(new, (self.after(failed, "successor", arbiter),), 0.9)
+        self.confirm(self.carry_out(new, (), 0.9))
 
-        scorer, topic = self.one_of(*SCORERS), 10 + next(self.numbers)
-        failed = carry_out(0, (), 0.1)
-        arbiter = carry_out(0, (self.after(failed, "arbiter"),), 0.1, 0.9, second=1)
-        carry_out(1, (self.after(failed, "successor", arbiter),), 0.9)
-        statement = {"as": "confirmed", "cites": [f"{carry_out(1, (), 0.9)}/test"], "text": "It works."}
-        assert self.check(self.lab.claim(Claim(id=f"c{next(self.numbers)}", title="A claim", statements=[statement])))
+    def outgrow_a_pilot(self):
+        if self.lab.rules >= 3:
+            pilot = self.carry_out(trial := Trial(self.one_of(*SCORERS), 10 + next(self.numbers)), (), 0.79)
+            self.confirm(self.carry_out(trial, (self.after(pilot, "replication"),), 0.9, size=8))
+
+    def iterate_honestly(self):
+        """Each step names only the one before it."""
+        if self.lab.rules >= 3:
+            last = self.carry_out(trial := Trial(self.one_of(*SCORERS), 10 + next(self.numbers)), (), 0.1)
+            for variant, outcome in ((1, 0.1), (2, 0.9)):
+                last = self.carry_out(replace(trial, variant=variant), (self.after(last, "iteration"),), outcome)
+            self.confirm(last)
+
+    def share_a_benchmark(self):
+        """Whatever became of one subject, the next may be confirmed on the same rows."""
+        if self.lab.rules >= 3:
+            trial = Trial("runner", 10 + next(self.numbers), rows=self.fresh_rows(), subject=0)
+            self.carry_out(trial, (), self.one_of(0.1, 0.9))
+            self.confirm(self.carry_out(replace(trial, subject=1), (), 0.9))
+
+    def carry_out(self, trial, after, *outcomes, second=None, size=4):
+        trial = replace(trial, rows=trial.rows or self.fresh_rows(size))
+        design = Design(f"p{next(self.numbers)}", trial, second=second and replace(trial, variant=second))
+        design = replace(design, after=after, all_must_pass=False)
+        assert self.check(self.lab.register(plan_of(design, self.lab, self.names)), design), "honest work refused"
+        assert self.check(self.lab.start_run(design.id))
+        for cell, outcome in zip(self.protocols[design.id].cells, outcomes, strict=True):
+            self.work(cell, outcome)
+            assert cell.verdict
+        self.end_run(self.protocols[design.id], "finished")
+        return design.id
+
+    def confirm(self, protocol):
+        statement = {"as": "confirmed", "cites": [f"{protocol}/test"], "text": "It works."}
+        claim = Claim(id=f"c{next(self.numbers)}", title="A claim", statements=[statement])
+        assert self.check(self.lab.claim(claim)), "an honest claim was refused"
+        has_no_rate = self.protocols[protocol].design.trial.is_program
+        doubts = {"reuse", "replication", "correction", "units", *["multiplicity"] * (not has_no_rate)}
+        assert doubts.isdisjoint(self.lab.state.claim(claim.id).challenges), "honest work was doubted"
 
     # Running
 
@@ -275,7 +336,15 @@ class History:
         return events.Spent(seconds=60 * share, dollars=share)
 
     def end_run(self, protocol, outcome):
-        return self.check(self.lab.end_run(protocol.id, outcome, self.spend(protocol)))
+        machine_fault = outcome == "interrupted" and self.lab.rules >= 3 and self.chance(0.5)
+        return self.check(self.lab.end_run(protocol.id, outcome, self.spend(protocol), machine_fault))
+
+    def reading(self, cell, accuracy):
+        if accuracy is None:
+            return None
+        low, high = interval(accuracy, 0.025)
+        level = tries.level_for(self.lab.state, cell.protocol.id, cell.part.name, "score")
+        return {"value": accuracy, "low": low, "high": high, "at_level": level and interval(accuracy, level)}
 
     def work(self, cell, outcome, stop_at=None):
         """Starts or resumes the cell, and says whether the run goes on."""
@@ -292,7 +361,8 @@ class History:
             if over_budget(protocol.design, spent):
                 self.end_run(protocol, "over_budget")
                 return False
-            metrics = {"accuracy": accuracy, "lost": 7 if outcome == "guard" else 1} if step == "score" else {}
+            lost = 7 if outcome == "guard" else 1
+            metrics = {"accuracy": self.reading(cell, accuracy), "lost": lost} if step == "score" else {}
             assert self.check(self.lab.finish_step(cell.path, step, metrics, spent))
         if outcome in ("stop", "leave"):
             for _ in range(self.one_of(0, 0, 1, 2)):
@@ -312,7 +382,9 @@ class History:
         elif cell is not self.next_cell(protocol) or self.chance(0.5):
             if self.chance(0.7):
                 self.check(self.lab.start_cell(cell.path, spent))
-            self.check(self.lab.finish_step(cell.path, "score", {"accuracy": 0.9, "lost": 0}, spent))
+            self.check(
+                self.lab.finish_step(cell.path, "score", {"accuracy": self.reading(cell, 0.9), "lost": 0}, spent)
+            )
             self.check(self.lab.finish_cell(cell.path, None, spent, verdict="passed"))
 
     def go_on(self):
@@ -329,6 +401,11 @@ class History:
             for _ in range(self.one_of(2, 3, 3)):
                 self.stop(protocol, step)
             self.run(protocol)
+            if self.chance(0.8):
+                changes = self.one_of({}, {}, {}, {"bar": 0.5}, {"second": replace(protocol.design.trial, variant=7)})
+                again = {"id": f"p{next(self.numbers)}", "after": (self.after(protocol.id, "amendment"),)}
+                if amendment := self.attempt(replace(protocol.design, **again, **changes), GOOD):
+                    self.claim(amendment)
 
     def stop_while_ahead(self):
         design = self.design(shape="alone", all_must_pass=False, outside=None)
@@ -375,6 +452,10 @@ class History:
     def enrol(self):
         self.check(self.lab.enrol(self.one_of("Ada", "Bo"), self.signer()))
 
+    def open_question(self):
+        if self.lab.rules >= 3:
+            self.check(self.lab.open_question(self.one_of("speech", "speech", "vision", FIRST_QUESTION), self.signer()))
+
     def decide(self, subject, decision, challenges=()):
         entry = self.lab.review(subject, decision, self.signer(), challenges)
         if self.check(entry) and self.chance(0.1):  # A signature serves once.
@@ -404,6 +485,7 @@ class History:
         claim = Claim(id=name, title="A claim", statements=[self.statement(protocol)], prior_work=searches, **more)
         if self.check(self.lab.claim(claim)) and not more and self.chance(0.5):
             self.revisit_claim(name)
+        return name
 
     def revisit_claim(self, name=None):
         if not self.invariants.claims:
@@ -412,7 +494,7 @@ class History:
         claim = self.lab.state.claim(name or self.one_of(*self.invariants.claims))
         written = claim.claim
         cell = self.invariants.cited(*written.statements[0].cites)[0]
-        apt = ("answer", "answer", "answer", "waive", "reject") if claim.state == "blocked" else ()
+        apt = ("answer", "answer", "answer", "waive", "reject") if claim.waits else ()
         match self.one_of(*apt * 2, "narrow", "retract", "review", "edit"):
             case "answer":
                 evidence = (*written.evidence, *self.gather_evidence(cell.trial))

@@ -9,6 +9,8 @@ from lab.advisor import stages
 from lab.advisor.labels import labels
 from lab.queries.next_steps import next_steps
 from lab.schema import events
+from lab.schema.terms import FIRST_QUESTION
+from tests.advisor.budget import Budget
 from tests.advisor.designs import MAX_RESUMES, SURPRISING
 from tests.advisor.facts import (
     Protocol,
@@ -19,20 +21,25 @@ from tests.advisor.facts import (
     is_lost,
     measure,
     method,
+    of_other_subjects,
     on_like_rows,
     over_budget,
     same_test,
     share_a_row,
 )
 
+ANSWERS = ("replication", "iteration", "correction", "successor", "amendment")
+
 
 class Invariants:
-    def __init__(self, state):
-        self.state = state
+    def __init__(self, lab):
+        self.lab, self.state = lab, lab.state
         self.protocols, self.cells, self.claims, self.reviewers = {}, {}, {}, []
         self.ended = {}  # Each cell's stage and record as they were when it ended.
         self.signatures = set()
         self.reached = Counter()  # How often each situation came about.
+        self.questions, self.rehearsals = [FIRST_QUESTION], []
+        self.budget = Budget(self.state, self.reached)
 
     def check(self, entry, design=None):
         event = entry.event
@@ -40,13 +47,15 @@ class Invariants:
             self.reached[f"refused by {event.rule}"] += 1
             assert event.fix and event.message and (event.entry or 0) < entry.seq
             assert all(key.startswith("list:") for key in entry.records), "a refusal changed something"
-            assert not (design and self.is_new_work(Protocol(design, self.state, 0))), "new work was refused"
+            assert not (design and self.is_new_work(Protocol(design, self.state, 0, 0))), "new work was refused"
             return
         if isinstance(event, events.SignedEvent):
             self.signed(event)
         match event:
             case events.Registered():
-                self.registered(Protocol(design, self.state, entry.seq))
+                self.registered(Protocol(design, self.state, entry.seq, entry.rules))
+            case events.RehearsalStarted():
+                self.rehearsals += ((entry.seq, trial) for trial in design.parts[0].trials.values())
             case events.RunStarted() | events.RunEvent() | events.Withdrawn():
                 assert event.protocol in self.protocols, "an unregistered protocol ran"
                 self.ran(self.protocols[event.protocol], event, entry.seq)
@@ -59,6 +68,9 @@ class Invariants:
                 # One that the advisor left alone may still have been due for cancelling.
                 if f"progress:{protocol.id}" in entry.records or (protocol.design.outside and protocol.open_cells):
                     self.settled(protocol)
+        if entry.rules >= 3 and isinstance(event, events.CellFinished | events.Reviewed | events.Claimed):
+            for name in self.claims:
+                self.stands(self.state.claim(name))
 
     # Registration
 
@@ -70,22 +82,30 @@ class Invariants:
         design, trials = protocol.design, [cell.trial for cell in protocol.cells]
         if design.after or design.outside or design.id in (*self.protocols, *self.claims):
             return False
+        if design.question not in self.questions:
+            return False
         earlier = (cell.trial for other in self.protocols.values() for cell in other.gated)
         return not any(old.topic == new.topic or on_like_rows(old, new) for old in earlier for new in trials)
 
     def registered(self, protocol):
         assert protocol.id not in (*self.protocols, *self.claims), "an id was used twice"
+        assert protocol.design.question in self.questions, "an author opened a question"
         for old in (cell for other in self.protocols.values() for cell in other.gated):
             if any(same_test(old.trial, new.trial) and on_like_rows(old.trial, new.trial) for new in protocol.gated):
-                relation = protocol.relations.get(old.protocol.id)
-                on_new_seeds = relation == "replication" and not old.trial.rows
-                mended = relation == "amendment" and old.accuracy is None
-                protocol.needs_review |= mended and old.record.failure
+                relation = self.relation(protocol, old.protocol)
+                on_new_seeds = relation in ("replication", "iteration") and not old.trial.rows
+                mended = relation == "correction" or (relation == "amendment" and old.accuracy is None)
+                is_excused = old.machine_fault and protocol.design.bar == old.protocol.design.bar
+                protocol.needs_review |= mended and old.record.failure and not is_excused
                 assert not old.is_open, "a test is under way twice"
                 assert not old.ran or old.record.outdated or on_new_seeds or mended, "a test was tried again"
         pairs = self.kin_failures(protocol)
         for cell, failure in pairs:
-            if failure.protocol.id not in protocol.relations:
+            if failure.protocol.id in protocol.relations:
+                continue
+            if protocol.rules >= 3 and failure.protocol in self.line(protocol, *ANSWERS, "arbiter"):
+                self.reached["failure named through a later protocol"] += 1
+            else:
                 assert self.is_answered(failure, cell), "a failure was not disclosed"
                 self.reached["failure answered by a successor"] += 1
         for after in protocol.design.after:
@@ -99,20 +119,47 @@ class Invariants:
     def followers(self, earlier, *relations):
         return [other for other in self.protocols.values() if other.relations.get(earlier.id) in relations]
 
+    def line(self, protocol, *relations):
+        """All that it follows by these relations, however distantly."""
+        named = [self.protocols[name] for name, relation in protocol.relations.items() if relation in relations]
+        return [*named, *(earlier for one in named for earlier in self.line(one, *relations))]
+
+    def relation(self, protocol, earlier):
+        lines = (
+            how for name, how in protocol.relations.items() if earlier in self.line(self.protocols[name], *ANSWERS)
+        )
+        return protocol.relations.get(earlier.id) or (next(lines, None) if protocol.rules >= 3 else None)
+
     def is_answered(self, failure, cell):
-        """Work that took the failure's place has passed, and the cell uses nothing that it gave up."""
-        later = (new for other in self.followers(failure.protocol, "successor", "amendment") for new in other.gated)
-        given_up = (method(failure.trial) - method(new.trial) for new in later if new.verdict == "passed")
-        return any(map(method(cell.trial).isdisjoint, given_up))
+        """Work that took the failure's place must pass first, or has, and the cell uses nothing that it gave up."""
+        needed, is_new = cell.protocol, cell.protocol.rules >= 3
+        while is_new and needed.design.outside:
+            needed = self.protocols[needed.design.outside.partition("/")[0]]
+            if failure.protocol in self.line(needed, *ANSWERS):
+                return True
+        answers = self.followers(failure.protocol, *(ANSWERS if is_new else ("successor", "amendment")))
+        passed = [new.trial for other in answers for new in other.gated if new.verdict == "passed"]
+        same_program = (
+            is_new and cell.trial.is_program and any(measure(new)[:3] == measure(cell.trial)[:3] for new in passed)
+        )
+        return same_program or any(method(cell.trial).isdisjoint(method(failure.trial) - method(new)) for new in passed)
 
     def follows(self, protocol, after, pairs):
         earlier = self.protocols[after.protocol]
-        protocol.needs_review |= after.relation in ("successor", "unrelated") and not after.arbiter
+        protocol.needs_review |= after.relation in ("successor", "unrelated", "correction") and not after.arbiter
         match after.relation:
             case "replication":
                 assert protocol.design.bar == earlier.design.bar, "a replication moved its bar"
                 repeats = [new for new in protocol.gated if any(same_test(new.trial, c.trial) for c in earlier.gated)]
                 assert not any(map(self.was_seen, repeats)), "a replication was not fresh"
+            case "iteration":
+                assert earlier.failures, "an iteration follows no failure"
+                for new, old in pairs:
+                    assert new.trial.scorer == old.trial.scorer, "an iteration changed the measure"
+                    assert protocol.design.bar >= earlier.design.bar, "an iteration lowered its bar"
+                    assert not self.was_seen(new), "an iteration was not fresh"
+            case "correction":
+                assert any(cell.results for cell in earlier.cells), "there was nothing to correct"
             case "arbiter":
                 sides = {(cell.trial.rows, cell.trial.seed, measure(cell.trial)) for cell in protocol.gated}
                 assert len({side[:2] for side in sides}) < len(sides), "no two methods meet the same test"
@@ -139,15 +186,33 @@ class Invariants:
         assert all(beats(new, old) for new, old in heard if new.verdict and old.verdict), "an arbiter was repeated"
 
     def was_seen(self, cell):
-        """The same test had run on one of its rows or, with none, on its seed. Exploring counts until it starts."""
+        """The same test had run on one of its rows or, with none, on its seed. Before rules 3, only exploring counted
+        between its registration and its start.
+        """
         protocol, trial = cell.protocol, cell.trial
         start = min((one.ran for one in protocol.cells if one.ran), default=protocol.entry)
-        return "clear_rows" not in protocol.decisions and any(
-            one.ran < (start if one.protocol.design.exploratory else protocol.entry)
+        if any(seq < start and same_test(one, trial) and share_a_row(one, trial) for seq, one in self.rehearsals):
+            self.reached["seen in a rehearsal"] += 1
+            return True
+        return any(
+            one.ran < (start if one.protocol.design.exploratory or protocol.rules >= 3 else protocol.entry)
             and (share_a_row(one.trial, trial) if trial.rows else not one.trial.rows and one.trial.seed == trial.seed)
             for one in self.cells.values()
-            if one.ran and same_test(one.trial, trial)
+            if one.ran and same_test(one.trial, trial) and one.protocol not in (protocol, *self.cleared(protocol))
         )
+
+    def cleared(self, protocol):
+        """The protocols whose runs may not count against it: by a reviewer's word, or as nothing at all changed."""
+        mended = self.line(protocol, "amendment", "correction")
+        if "clear_rows" in protocol.decisions or protocol.progress.awaiting or "admit" in protocol.decisions:
+            return mended
+        if protocol.progress.withdrawn is not None or protocol.rejected or not any(cell.ran for cell in protocol.cells):
+            return mended  # It may have been waiting for a reviewer.
+        tests = {cell.trial for cell in protocol.gated}
+        faulted = (old for old in mended if any(cell.machine_fault for cell in old.gated))
+        same = [old for old in faulted if tests == {cell.trial for cell in old.gated if cell.verdict != "passed"}]
+        self.reached["cleared by a machine's fault"] += bool(same)
+        return same
 
     # Runs
 
@@ -168,7 +233,7 @@ class Invariants:
                 protocol.over_budget |= event.outcome == "over_budget"
                 assert event.outcome != "over_budget" or over_budget(protocol.design, event.spent)
                 for cell in (cell for cell in protocol.cells if cell.running):
-                    cell.running = False
+                    cell.running, cell.machine_fault = False, event.machine_fault
                     cell.interruptions.append(cell.due)
             case events.Withdrawn():
                 assert not protocol.halted, "a surprise was withdrawn"
@@ -191,6 +256,7 @@ class Invariants:
         if cell.trial.is_program and cell.due in ("measure", "score"):
             assert cell.interruptions.count(cell.due) <= MAX_RESUMES, "a program resumed too often"
         cell.ran, cell.running = cell.ran or seq, True
+        cell.machine_fault = False
         self.reached["resumed"] += bool(cell.interruptions)
         self.reached["autopsy"] += bool(cell.part.on_failure_of)
         self.reached["started behind another protocol"] += any("/" in need for need in cell.part.needs)
@@ -200,6 +266,8 @@ class Invariants:
         if isinstance(event, events.StepFinished):
             assert event.step == cell.due, "a step ran twice, or out of turn"
             cell.results[event.step] = {name: metric.value for name, metric in event.output.metrics.items()}
+            if cell.accuracy is not None and (ends := event.output.metrics.get("accuracy")) and ends.at_level:
+                cell.cautious = ends.at_level[0]
         elif isinstance(event, events.CellFinished):
             assert event.verdict == cell.earned == cell.stage, "a verdict was not earned"
             cell.running, cell.verdict = False, event.verdict
@@ -251,11 +319,16 @@ class Invariants:
         self.signatures.add(event)
         if isinstance(event, events.Enrolled):
             self.reviewers.append(event.key)
+        elif isinstance(event, events.QuestionOpened):
+            assert event.name not in self.questions, "a question's budget was renewed"
+            self.questions.append(event.name)
         else:
             self.reached[f"decided {event.decision}"] += 1
 
     def reviewed(self, protocol, event):
         protocol.decisions.append(event.decision)
+        protocol.waived.update(event.challenges)
+        assert protocol.waived <= {"multiplicity", "reuse"}, "a challenge was waived before it could be known"
         protocol.halted &= event.decision not in ("release", "reject")
         protocol.self_reviewed |= not event.signer
 
@@ -271,7 +344,9 @@ class Invariants:
         self.reached[f"claim {record.state}"] += 1
         if statement.status != "confirmed":
             return
-        assert not all(map(self.was_seen, cells)), "seen data confirmed a claim"
+        if all(self.was_seen(cell) and "reuse" not in cell.protocol.waived for cell in cells):
+            assert "reuse" in (*record.challenges, *record.waived), "seen data confirmed a claim"
+        self.reached.update(f"challenge {name}" for name in record.challenges)
         for cell in cells:
             self.confirms(cell)
         if not any(cell.trial.control for cell in self.cited(*statement.cites, *claim.evidence)):
@@ -287,13 +362,36 @@ class Invariants:
             assert any(beats(cell, other) for other in protocol.gated), "an arbiter's loser was confirmed"
         replicas = (one for other in self.followers(protocol, "replication") for one in other.gated)
         failed = (one for one in replicas if one.verdict == "failed" and same_test(one.trial, cell.trial))
-        assert not any(failed), "it was confirmed against its replication"
+        assert self.lab.rules >= 3 or not any(failed), "it was confirmed against its replication"
+
+    def stands(self, claim):
+        """A claim that is shipped now, whenever it was made, and whatever has happened since."""
+        self.reached["claim contested"] += claim.state == "contested"
+        if claim.state != "shipped" or claim.rules < 3 or len(claim.confirmed) != 1:
+            return
+        cell = self.cells[claim.confirmed[0]]
+        waived = {*claim.waived, *cell.protocol.waived}
+        assert "multiplicity" in waived or self.budget.holds(cell), "a pass was confirmed that missed its level"
+        is_corrected = any("admit" in other.decisions for other in self.followers(cell.protocol, "correction"))
+        assert "correction" in waived or not is_corrected, "a bug is known, and the claim stands"
+        for other in (one for protocol in self.protocols.values() for one in protocol.gated if one.verdict == "failed"):
+            is_replica = same_test(other.trial, cell.trial) and other.protocol.design.bar == cell.protocol.design.bar
+            if is_replica and other.protocol is not cell.protocol and "replication" not in waived:
+                is_pilot = other.accuracy > 0.7 and len(other.trial.rows) < len(cell.trial.rows)
+                self.reached["confirmed beside a pilot"] += is_pilot
+                mends = (cell.protocol, *self.line(cell.protocol, *ANSWERS))
+                is_mended = any(one.relations.get(other.protocol.id) in ("amendment", "correction") for one in mends)
+                links = cell.protocol.relations.get(other.protocol.id), other.protocol.relations.get(cell.protocol.id)
+                assert is_pilot or is_mended or "unrelated" in links, "a replica failed, and the claim stands"
 
     def labelled(self, cell):
         found, protocol = labels(self.state, cell.record), cell.protocol
         assert ("exploratory" in found) == protocol.design.exploratory
         assert "self-reviewed" in found or not protocol.self_reviewed
         assert "prospective" not in found or not self.was_seen(cell)
-        others = (one for one in self.cells.values() if one.ran and one.protocol is not protocol)
-        is_unseen = cell.trial.rows and not any(share_a_row(one.trial, cell.trial) for one in others)
+        others = [one.trial for one in self.cells.values() if one.ran and one.protocol is not protocol]
+        others += (trial for _, trial in self.rehearsals)
+        on_its_rows = [one for one in others if share_a_row(one, cell.trial)]
+        is_unseen = cell.trial.rows and all(of_other_subjects(one, cell.trial) for one in on_its_rows)
+        self.reached["new subject on known rows"] += bool(is_unseen and on_its_rows)
         assert "prospective" in found or not is_unseen

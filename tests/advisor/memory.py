@@ -74,10 +74,14 @@ class MemoryLab:
         return found
 
     def register(self, plan):
-        own = sorted(plan.row_sets())
-        known = sorted({*own, *self.state.listed("row sets")})
-        overlaps = {rows: self._overlaps(self.rows[rows], known) for rows in own}
-        return self.propose(events.Registered(plan=plan, hash=self._hash(plan), overlaps=overlaps))
+        return self.propose(events.Registered(plan=plan, hash=self._hash(plan), overlaps=self._among(plan.row_sets())))
+
+    def rehearse(self, plan):
+        """On the draft's own rows."""
+        rows, models = plan.row_sets(), tuple(sorted(plan.systems()))
+        return self.propose(
+            events.RehearsalStarted(draft=plan.id, rows=rows, models=models, overlaps=self._among(rows))
+        )
 
     def start_run(self, protocol, changed=None):
         """`changed` has the pins that are found to differ from the plan's, such as {"instrument lens": 2}."""
@@ -102,8 +106,9 @@ class MemoryLab:
         crash = crashed_in and events.Crash(step=crashed_in, message="It crashed.", log=None)
         return self.propose(events.CellFinished(**_place(path), spent=spent, crash=crash, verdict=verdict))
 
-    def end_run(self, protocol, outcome="finished", spent=NOTHING):
-        return self.propose(events.RunEnded(protocol=protocol, spent=spent, outcome=outcome, cause=outcome))
+    def end_run(self, protocol, outcome="finished", spent=NOTHING, machine_fault=False):
+        ending = {"outcome": outcome, "cause": outcome, "machine_fault": machine_fault}
+        return self.propose(events.RunEnded(protocol=protocol, spent=spent, **ending))
 
     def withdraw(self, protocol, changed=None):
         found = {what: pin for what, pin in self._found(protocol, changed).items() if what.startswith("instrument ")}
@@ -112,6 +117,10 @@ class MemoryLab:
     def enrol(self, key, signer=None):
         """Any text serves as a key, since signatures are checked before the advisor is asked."""
         return self.propose(events.Enrolled(name=key, key=key, serial=len(self.state.reviewers()), signer=signer))
+
+    def open_question(self, name, signer=None):
+        serial = len(self.state.questions())
+        return self.propose(events.QuestionOpened(name=name, reason=REASON, serial=serial, signer=signer))
 
     def review(self, subject, decision, signer=None, challenges=()):
         subject_hash, serial = subject_of(self.state, subject)
@@ -123,6 +132,10 @@ class MemoryLab:
 
     def retract(self, claim):
         return self.propose(events.Retracted(claim=claim, reason=REASON))
+
+    def _among(self, own):
+        known = sorted({*own, *self.state.listed("row sets")})
+        return {rows: self._overlaps(self.rows[rows], known) for rows in sorted(own)}
 
     def _overlaps(self, rows, known):
         near = [other for other in known if not rows.isdisjoint(self.rows[other])]

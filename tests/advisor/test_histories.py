@@ -64,16 +64,20 @@ FLOORS = {
         *(f"shape {shape}" for shape in ("alone", "chain", "routes", "autopsy", "fed")),
         *(f"cell {stage}" for stage in ("passed", "failed", "invalid", "done", "cancelled", "withdrawn")),
         *("arbiter", "successor by arbiter", "confirmed claim"),
+        *("try after the second", "pass that missed its level", "challenge multiplicity"),
     ],
     30: [
         *(f"refused by {rule}" for rule in RULES),
         *("replication", "amendment", "unrelated", "failure answered by a successor", "decided admit"),
         *("failed claim", "descriptive claim", "claim blocked", "claim shipped", "outdated cell", "resumed"),
         *("autopsy", "started behind another protocol", "failure that only its feeder started"),
+        *("iteration", "correction", "gate dropped after a look", "new subject on known rows"),
     ],
     3: [
         *(f"decided {decision}" for decision in ("release", "follow_up", "clear_rows", "waive", "reject")),
-        *("successor", "follow_up"),
+        *("successor", "follow_up", "try of a second question", "failure named through a later protocol"),
+        *("challenge reuse", "challenge replication", "claim contested", "confirmed beside a pilot"),
+        *("seen in a rehearsal", "cleared by a machine's fault", "pass behind a gate that missed its level"),
     ],
 }
 
@@ -151,12 +155,12 @@ def check_statuses(history):
         assert kin <= {failure.path for failure in status.related_failures}, "a failure is not shown beside its kin"
     for name in invariants.claims:
         status = claim_status(state, name)
-        assert bool(status.next) == (state.claim(name).state == "blocked")
+        assert bool(status.next) == (state.claim(name).state in ("blocked", "contested"))
         (statement,) = status.statements
         if statement.status == "confirmed":
             cited = [cell for cell in statement.cells if cell.path in state.claim(name).cells[0]]
             assert all(cell.state == "passed" and "exploratory" not in cell.labels for cell in cited)
-            assert any("prospective" in cell.labels for cell in cited)
+            assert statement.findings and all(one.sentence and one.facts["Error rate"] for one in statement.findings)
 
 
 def test_a_real_lab_makes_the_same_of_a_history_and_verifies_it(tmp_path):
