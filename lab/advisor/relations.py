@@ -150,11 +150,12 @@ def _settled_by(state: State, cell: CellRecord, failure: CellRecord, rules: int)
         relation = next(a.relation for a in state.plan(follower).after if a.protocol == failure.protocol)
         if relation not in answers or stages.protocol_stage(state, follower) != "passed":
             continue
-        for passed in state.cells(follower):
-            if state.stage(passed) == "passed" and kinship.are_kin(state, passed, failure):
-                programs = set(passed.profile.files) - set(failure.profile.files) if passed.profile.runs_code else set()
-                if rules >= 3 and programs and programs <= set(cell.profile.files):  # With any options.
-                    return follower
+        for passed in (one for one in state.cells(follower) if state.stage(one) == "passed"):
+            # A mended program on other rows is no kin to the failure, and answers it all the same.
+            programs = set(passed.profile.files) - set(failure.profile.files) if passed.profile.runs_code else set()
+            if rules >= 3 and programs and programs <= set(cell.profile.files):  # With any options.
+                return follower
+            if kinship.are_kin(state, passed, failure):
                 dropped = set(failure.profile.sources) - set(passed.profile.parts)
                 changed = new_parts(passed, failure) or set(passed.profile.sources)
                 if not parts.isdisjoint(dropped):
@@ -180,8 +181,13 @@ def is_softer(state: State, cell: CellRecord, failure: CellRecord) -> bool:
     # With several gates, each has its own counterpart.
     others, siblings = (_gates(state, one.protocol) for one in (failure, cell))
     has_its_own = any(keeps(cell, old) for old in others)
-    shared = {_measure(bar) for bar in cell.profile.bars} & {_measure(bar) for bar in failure.profile.bars}
-    return not (any(keeps(new, failure) for new in siblings) and (has_its_own or shared <= {"confidence"}))
+    if _shares_a_measure(cell, failure):
+        return not (has_its_own and any(keeps(new, failure) for new in siblings))
+    return not any(keeps(new, failure) or (has_its_own and _shares_a_measure(new, failure)) for new in siblings)
+
+
+def _shares_a_measure(one: CellRecord, other: CellRecord) -> bool:
+    return bool((set(map(_measure, one.profile.bars)) & set(map(_measure, other.profile.bars))) - {"confidence"})
 
 
 def _gates(state: State, protocol: str) -> list[CellRecord]:

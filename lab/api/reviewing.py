@@ -61,8 +61,8 @@ class Reviewing(Queries):
         )
         asked: dict[events.Decision, bool] = {"follow_up": follow_up, "clear_rows": clear_rows}
         chosen = [decision for decision, wanted in asked.items() if wanted]
-        if len(chosen) + bool(waive) > 1:
-            raise BadInput("A review is one decision.", "Give a follow-up, a clearing of rows and a waiver separately.")
+        if follow_up and (clear_rows or waive):
+            raise BadInput("A review is one decision.", "Authorise the follow-up in a review of its own.")
         usual: events.Decision = "waive" if is_claim else "release" if halted else "admit"
         return self._review(subject, chosen[0] if chosen else usual, reason, key, waive)
 

@@ -33,6 +33,7 @@ class Sample:
     rows: int
     estimate: float
     is_true: bool = False
+    size: int = 2  # Of its rows, up to 8.
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Author:
             code, data, file = f"system{sample.system}", f"rows{sample.rows}", f"{sample.system:064x}"
             inputs[code] = CodePin(name="system.py", folder=False, files={"system.py": file}, rows=None)
             if data not in inputs:
-                rows = self.lab.row_set(range(2 * sample.rows, 2 * sample.rows + 2))
+                rows = self.lab.row_set(range(8 * sample.rows, 8 * sample.rows + sample.size))
                 snapshot = {"name": "rows.csv", "folder": False, "files": {"rows.csv": rows.sha256}}
                 inputs[data] = DataPin(**snapshot, rows=rows, first_row=0, training=False, columns=("x",))
             same = {"roles": {"rows": "rows"}, "same_as": {}, "max_resumes": 2}

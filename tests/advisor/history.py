@@ -48,7 +48,7 @@ class History:
             self.explore_first: 0.7,
             self.be_surprised: 0.5,
             self.follow: 6,
-            self.arbitrate: 2,
+            self.arbitrate: 2.4,
             self.go_on: 3,
             self.review: 3,
             self.withdraw: 1,

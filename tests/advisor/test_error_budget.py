@@ -112,3 +112,12 @@ def test_a_program_that_crashes_after_a_machines_fault_is_retried_only_with_a_re
     author.run(protocol := author.register(gate), lambda *_: "machine fault")
     author.run(protocol, lambda *_: "crash")
     assert author.lab.state.progress(author.register(gate, after={protocol: "amendment"})).awaiting
+
+
+@pytest.mark.parametrize(("pilot", "stands"), [(1, True), (-3, False)])
+def test_only_an_inconclusive_pilot_is_outweighed_by_a_larger_replica(author, pilot, stands):
+    first = known(author, pilot)
+    larger = replace(author.sample(SURE), system=first.system, size=8)
+    earlier = author.test(first)
+    author.run(author.register(Stage("test", (larger,)), after={earlier: "replication"}))
+    assert bool(author.confirmed) == stands

@@ -39,7 +39,8 @@ def test_a_started_cell_is_no_failure_and_confirms_once_a_reviewer_clears_its_ro
 
     status = bench.run("again", after=after("first", "amendment"))
     assert (status.state, status.related_failures) == ("passed", [])
-    bench.lab.approve("again", clear_rows=True)
+    assert status.phases["test"].error_budget.number == 2
+    bench.lab.approve("again", clear_rows=True, waive=["multiplicity"])
     assert bench.claim("confirmed", "again/test").state == "shipped"
     bench.lab.verify()
 

@@ -7,7 +7,7 @@ from lab.schema.errors import Refused
 from lab.schema.fixes import advise
 
 RULE = "review"
-FORESEEABLE = ("multiplicity", "reuse")  # Challenges that may be waived with a protocol's admission.
+FORESEEABLE = ("multiplicity", "reuse")  # Challenges that may be waived as a protocol is admitted or cleared.
 
 
 def subject_of(state: State, name: str) -> tuple[str, int]:
@@ -82,7 +82,7 @@ def decision(state: State, event: events.Reviewed, rules: int) -> None:
             advise("{status} shows what is next. No review changes a verdict.", id=event.subject),
         )
     still_open = claim.challenges if claim and event.decision == "waive" else {}
-    waivable = FORESEEABLE if rules >= 3 and event.decision == "admit" else still_open
+    waivable = FORESEEABLE if rules >= 3 and event.decision in ("admit", "clear_rows") else still_open
     if not set(event.challenges) <= set(waivable) or (still_open and not event.challenges):
         fix = f"Name those to waive with `--waive`: {', '.join(waivable) or 'none is open'}."
         raise Refused(RULE, "A waiver names open challenges of a claim.", fix, claim.entry if claim else None)
