@@ -14,6 +14,7 @@ from instruments.command.interpreter import examine
 from instruments.command.launch import is_python
 from instruments.command.options import METRICS_FILE, CommandOptions, Value
 from instruments.command.places import first_line, is_within, placed_source, search_path, source_of
+from instruments.command.syntax import check_syntax
 from instruments.data import is_tabular
 from instruments.data.lines import encoding_of
 from instruments.data.sources import is_text_table
@@ -37,6 +38,7 @@ def check_command(command: CommandOptions, protocol_folder: Path) -> None:
         _check_literal(command, argument, protocol_folder, "run")
     for value in command.env.values():
         _check_literal(command, value, protocol_folder, "env")
+    check_syntax(command)
     examine(command)
 
 

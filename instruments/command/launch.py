@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 
@@ -20,12 +20,22 @@ _OWN_CHOICE = re.compile(r"activate|PATH=|module load|(?:uv|conda|mamba|poetry|p
 
 
 @dataclass(frozen=True)
+class Program:
+    """What Python is told to run: at most one of these."""
+
+    script: Path | None = None
+    module: str = ""
+    text: str = ""
+
+
+@dataclass(frozen=True)
 class Launch:
     interpreter: str
     flags: tuple[str, ...]  # Those that change where it looks.
     start: tuple[str, ...]  # The script's folder, or the working folder.
     search_path: tuple[str, ...]  # From PYTHONPATH.
     certain: bool  # Not only named in a shell script.
+    program: Program = field(compare=False)  # Cells that differ only in it can share one probe.
 
 
 def launch_of(command: CommandOptions, inherited: str) -> Launch | None:
@@ -37,11 +47,12 @@ def launch_of(command: CommandOptions, inherited: str) -> Launch | None:
             return None
         words = words[at:]
     if certain := is_python(words[0]):
-        name, (letters, start) = str(words[0]), _flags_and_start(command, words[1:])
+        name, (letters, start, program) = str(words[0]), _flags_and_start(command, words[1:])
     elif _name(words[0]) in _SHELLS and (named := _named_in_script(command, words[1:])):
         # Which script it is given is not known, so any pinned folder may come first.
         roots = [value.path for value in command.given() if isinstance(value, Files) and value.path]
         scripts = [path.parent for word in words if (path := _file(command, word))]
+        program = Program()
         name, letters, start = named, "", [*_folder(command, "."), *map(str, scripts + roots)]
     else:
         return None
@@ -51,7 +62,8 @@ def launch_of(command: CommandOptions, inherited: str) -> Launch | None:
     entries: Sequence[Value] = setting.split(os.pathsep) if isinstance(setting, str) and setting else [setting]
     searched = [] if {"E", "I"} & set(letters) or not setting else [f for one in entries for f in _folder(command, one)]
     flags = tuple(f"-{letter}" for letter in letters if letter in "EISs")
-    return Launch(interpreter, flags, () if {"I", "P"} & set(letters) else tuple(start), tuple(searched), certain)
+    start = [] if {"I", "P"} & set(letters) else start
+    return Launch(interpreter, flags, tuple(start), tuple(searched), certain, program)
 
 
 def _with_interpreter(command: CommandOptions, words: Sequence[Value]) -> Sequence[Value]:
@@ -63,19 +75,22 @@ def _with_interpreter(command: CommandOptions, words: Sequence[Value]) -> Sequen
     return [*line[2:].split(), *words] if line.startswith("#!") and line[2:].strip() else words
 
 
-def _flags_and_start(command: CommandOptions, words: Sequence[Value]) -> tuple[str, list[str]]:
+def _flags_and_start(command: CommandOptions, words: Sequence[Value]) -> tuple[str, list[str], Program]:
     letters, rest = "", iter(words)
     for word in rest:
         if not (isinstance(word, str) and word.startswith("-")):
             script = _path(command, word)
-            return letters, [str(script if script.is_dir() else script.parent)] if script else []
+            start = [str(script if script.is_dir() else script.parent)] if script else []
+            return letters, start, Program(None if "x" in letters else script)  # -x skips its first line.
         plain = "".join(takewhile(lambda letter: letter not in "cmWX-", word[1:]))
         letters, valued = letters + plain, word[1 + len(plain) :]
         if valued.startswith(("c", "m")):
-            break
+            given = valued[1:] or next(rest, "")
+            text = given if isinstance(given, str) else ""
+            return letters, _folder(command, "."), Program(text=text) if valued[0] == "c" else Program(module=text)
         if valued in ("W", "X"):
             next(rest, None)
-    return letters, _folder(command, ".")
+    return letters, _folder(command, "."), Program()
 
 
 def _named_in_script(command: CommandOptions, words: Sequence[Value]) -> str | None:

@@ -11,7 +11,7 @@ from tests.command.programs import code, python
 
 @pytest.fixture
 def project(tmp_path):
-    files = {"train.py": "def (", "rows.csv": "x\n1\n", "test/a.txt": "a", "metrics.json": "{}", "out/s.csv": ""}
+    files = {"train.py": "undefined()", "rows.csv": "x\n1\n", "test/a.txt": "a", "metrics.json": "{}", "out/s.csv": ""}
     return code(tmp_path, files | {"dos.sh": "#!/bin/sh\r\n", "go.sh": "#!/bin/sh\n", "odd": "#!/usr/bin/env absent\n"})
 
 
@@ -121,7 +121,7 @@ def test_a_literal_is_not_excused_by_a_placed_folder_that_lacks_it(project):
 def test_honest_commands_pass(project):
     script, later = replace(project, member="train.py"), Files(path=None, member="best.pt")
     commands = [
-        Command(run=[sys.executable, script, later]),  # The lab does not read code, so a syntax error passes.
+        Command(run=[sys.executable, script, later]),  # The lab runs none of it, so this error passes.
         Command(run=[later]),
         python("", "test", ".", "/", "/dev/null", "x" * 9000, "~nobody-at-all/a"),
         python("", "metrics.json", "--out=out/s.csv", "out/", tables=["out/s.csv"]),
