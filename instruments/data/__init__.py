@@ -11,7 +11,7 @@ from instruments.data.sources import (
     row_hashes,
     select_rows,
     survey,
-    table_hashes,
+    table_in,
 )
 
 __all__ = [
@@ -24,6 +24,6 @@ __all__ = [
     "row_hashes",
     "select_rows",
     "survey",
-    "table_hashes",
+    "table_in",
     "write_csv",
 ]

@@ -15,7 +15,7 @@ from typing import Any
 
 from instruments.data.lines import with_plain_newlines
 from instruments.data.numbers import ANY_NUMBER, COMMA, POINT
-from instruments.data.rows import UNNAMED_INDEX, Batch, is_blank
+from instruments.data.rows import INDEX_COLUMNS, Batch, is_blank
 
 # Most values are already in their one spelling, and converting them takes longer than reading the file.
 _PLAIN_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}|-?(?:0\.(?!0000)|[1-9][0-9]{0,3}\.)[0-9]{0,10}[1-9]")
@@ -32,12 +32,17 @@ _CODE_NAME = re.compile(r"(?![A-Z][a-z]+\Z)[A-Za-z][\w.+/-]{0,39}", re.ASCII)
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
-def hash_rows(batch: Batch, former: dict[str, str]) -> list[str]:
-    """Adds to `former`, by each new hash, the one that release 0.2.0 gave the row if that was another."""
+def spelt(batch: Batch) -> Batch:
+    """With each value in its one spelling."""
+    return batch._replace(columns=list(map(_normalised_column, batch.columns)))
+
+
+def hash_rows(batch: Batch, plain: Batch, former: dict[str, str]) -> list[str]:
+    """`plain` is the batch, `spelt`. Adds to `former`, by each new hash, any other that release 0.2.0 gave the row."""
     names, columns, count = batch
     texts, others = _positions(names)
     if not texts:
-        return _hash_values([columns[position] for position in others], count)
+        return hash_spelt([plain.columns[position] for position in others], count)
     hashes, rest = [""] * count, []
     for row in range(count):
         for position in texts:
@@ -48,7 +53,7 @@ def hash_rows(batch: Batch, former: dict[str, str]) -> list[str]:
                 break
         else:
             rest.append(row)
-    by_values = _hash_values([[columns[position][row] for row in rest] for position in others], len(rest))
+    by_values = hash_spelt([[plain.columns[position][row] for row in rest] for position in others], len(rest))
     for row, found in zip(rest, by_values, strict=True):
         if hashes[row] not in ("", found):
             former[found] = hashes[row]
@@ -64,9 +69,12 @@ def _is_template(prompt: str, names: tuple[str, ...]) -> bool:
     return "{" in prompt and any(name in names for name in _PLACEHOLDER.findall(prompt))
 
 
-def _hash_values(written: list[Sequence[Any]], count: int) -> list[str]:
-    columns = list(map(_normalised_column, written)) or [[""] * count]
-    joined: Iterable[str] = map("\x1f".join, map(sorted, zip(*columns, strict=True)))
+def hash_spelt(columns: Sequence[Sequence[str]], count: int) -> list[str]:
+    columns = columns or [[""] * count]
+    rows = list(map(list, zip(*columns, strict=True)))
+    for row in rows:
+        row.sort()
+    joined: Iterable[str] = map("\x1f".join, rows)
     if not all(map(all, columns)):  # Missing values play no part, and have been sorted to the front.
         joined = (text.lstrip("\x1f") for text in joined)
     hashes, fresh = [], hashlib.sha256().copy  # Quicker than making a new one.
@@ -91,8 +99,10 @@ def _normalised_column(values: Sequence[Any]) -> Sequence[str]:
             return [value.rstrip("0").rstrip(".") if value[-1] == "0" else value for value in values]
         if _FRACTIONS.fullmatch(lines):
             return ("%.15g " * len(values) % tuple([real + 0.0 for real in map(float, values)])).split()  # Not -0.
-        if _NAMES.fullmatch(lines) and _WORDS.keys().isdisjoint(map(str.lower, values)):
-            return values
+        if _NAMES.fullmatch(lines):
+            may_hold_words = any(map(lines.lower().__contains__, "ne"))  # Each of `_WORDS` has one of these.
+            if not may_hold_words or _WORDS.keys().isdisjoint(map(str.lower, values)):
+                return values
     spellings = {value: _normalised(value) for value in set(values)}
     return [spellings[value] for value in values]
 
@@ -110,7 +120,7 @@ def hash_bytes(path: Path) -> str:
 def _positions(names: tuple[str, ...]) -> tuple[list[int], list[int]]:
     """The columns that identify a row by themselves, best first; and all but an index that saving added."""
     texts = [names.index(name) for name in ("text", "prompt") if name in names]
-    return texts, [position for position, name in enumerate(names) if name not in (UNNAMED_INDEX, "__index_level_0__")]
+    return texts, [position for position, name in enumerate(names) if name not in INDEX_COLUMNS]
 
 
 def _tidied(text: str) -> str:

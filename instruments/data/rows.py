@@ -11,6 +11,7 @@ from instruments.errors import InputError
 
 TEXT_COLUMNS = ("text", "prompt", "answer")
 UNNAMED_INDEX = "Unnamed: 0"  # The first column, without a name, that pandas and R add when they save a CSV file.
+INDEX_COLUMNS = (UNNAMED_INDEX, "__index_level_0__")
 BATCH_ROWS = 512
 
 T = TypeVar("T")

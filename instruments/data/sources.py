@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
@@ -11,7 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from instruments.data import delimited, folder, jsonl, lines
-from instruments.data.identity import hash_bytes, hash_rows, hash_text
+from instruments.data.contents import Contents
+from instruments.data.identity import hash_bytes, hash_rows, hash_text, spelt
 from instruments.data.layout import Layout, find_layout
 from instruments.data.pointers import refuse_pointer
 from instruments.data.rows import UNNAMED_INDEX, Batch, NoRows, beyond_the_end, in_batches, in_range, refusal
@@ -31,6 +32,9 @@ class Survey:
     hashes: list[str]  # The SHA-256 of each row, in order. A table in a folder gives those of its rows.
     # For each of the `hashes` in whose place release 0.2.0 recorded another, that one.
     former: dict[str, str] = field(default_factory=dict, compare=False)
+    tables: Sequence[Contents] = field(
+        default=(), compare=False
+    )  # A folder's texts are one, and so is each table in it.
 
 
 def format_of(name: str) -> str:
@@ -112,12 +116,12 @@ def row_hashes(path: Path) -> list[str]:
     return survey(path).hashes
 
 
-def table_hashes(path: Path) -> list[str]:
-    """Those of its rows if the file is a sound table, and else none."""
+def table_in(path: Path) -> Contents | None:
+    """If the file is a sound table."""
     with suppress(InputError):
         if is_tabular(path):
-            return _survey_table(path).hashes
-    return []
+            return _survey_table(path).tables[0]
+    return None
 
 
 def remarks(path: Path) -> list[str]:
@@ -145,7 +149,7 @@ def select_rows(source: Path, start: int, stop: int, target: Path) -> int:
             for name, _ in in_range(folder.read_files(source), start, stop, source):
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source / name, draft / name)
-        elif kind == "opaque" or (stop == 1 and not _must_be_table(source) and not table_hashes(source)):
+        elif kind == "opaque" or (stop == 1 and not _must_be_table(source) and not table_in(source)):
             if stop > 1:
                 raise beyond_the_end(source, start, stop, 1)
             shutil.copyfile(source, draft)
@@ -209,29 +213,32 @@ def _layout(path: Path, kind: str) -> Layout:
 
 def _survey_table(path: Path) -> Survey:
     columns: dict[str, None] = {}
-    hashes, former = [], dict[str, str]()
+    table, former = Contents(), dict[str, str]()
     with _opened(path) as kind:
         for batch in _batches(path, kind):
             columns |= dict.fromkeys(batch.names)
-            hashes += hash_rows(batch, former)
-    if not (columns and hashes):
+            table.add(plain := spelt(batch), hash_rows(batch, plain, former))
+    if not (columns and (hashes := table.hashes)):
         raise NoRows(path)
     if kind == "json" and len(hashes) == 1 and not jsonl.is_array(path):
         raise refusal(path, 0, "it holds one object, not a list of rows", "Write a list of objects.")
-    return Survey(tuple(columns), hashes, former)
+    return Survey(tuple(columns), hashes, former, [table])
 
 
 def _survey_folder(path: Path) -> Survey:
     hashes, former = [], dict[str, str]()
-    all_text = True
+    all_text, tables, texts = True, [], Contents()
     for name, text in folder.read_files(path):
         all_text &= text is not None
         whole = hash_bytes(path / name) if text is None else hash_text(text)
-        if text is None and (rows := table_hashes(path / name)):
-            former |= dict.fromkeys(rows, whole)
-            hashes += rows
+        if text is None and (table := table_in(path / name)):
+            former |= dict.fromkeys(table.hashes, whole)
+            hashes += table.hashes
+            tables.append(table)
         else:
             hashes.append(whole)
+        if text is not None:
+            texts.add(spelt(Batch(("text",), [[text]], 1)), [whole])
     if not hashes:
         raise NoRows(path)
-    return Survey(folder.COLUMNS if all_text else None, hashes, former)
+    return Survey(folder.COLUMNS if all_text else None, hashes, former, [texts, *tables] if texts else tables)

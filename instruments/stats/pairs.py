@@ -50,9 +50,11 @@ class Sides:
         return cls((all_first, all_second), (kept.take(first), kept.take(second)), rows.read, one_table=True)
 
     def clusters(self, names: Sequence[str]) -> tuple[Codes, Codes]:
-        """For an unpaired comparison. With no names, every row is its own."""
-        first, second = map(len, self.kept)
-        return shared_codes(self.kept, names) if names else (np.arange(first), first + np.arange(second))
+        """For an unpaired comparison. With no names, a row and its copies are one."""
+        if names:
+            return shared_codes(self.kept, names)
+        first, second = (rows.codes(()) for rows in self.kept)
+        return first, first.max(initial=-1) + 1 + second
 
     def paired(self, keys: Sequence[str]) -> Pairs:
         """A pair stays if the filter kept both its rows. A row that never had a partner is an error."""
@@ -91,7 +93,7 @@ class Pairs:
     def clusters(self, names: Sequence[str]) -> Codes:
         """A pair whose rows lie in two clusters ties those clusters into one."""
         if not names:
-            return np.arange(len(self))
+            return self.first.codes(())
         holders = _holders((self.first, self.second), names)
         if len(holders) == 1:
             return holders[0].codes(names)

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from instruments.data import find_column, frames, values
+from instruments.data.copies import originals_in
 from instruments.data.numbers import POINT, Notation
+from instruments.data.rows import INDEX_COLUMNS
 from instruments.errors import InputError, suggest
-from instruments.handles import Table
+from instruments.handles import Data, Table
 from instruments.stats.options import Unusable, Where, as_list, no_such_column
 
 Floats = NDArray[np.float64]
@@ -33,6 +35,7 @@ class Rows:
     whole: pd.DataFrame  # Before any filter.
     totals: Sequence[int] = ()  # The rows of `whole` that sum up others.
     exact: tuple[str, ...] = ()  # Keys, and columns under `exactly`: labels of theirs that nearly agree are no slip.
+    originals: Codes | None = None  # For each row of `whole`, the first of which it is a pasted copy, or itself.
 
     @classmethod
     def of(cls, table: Table) -> Rows:
@@ -41,7 +44,9 @@ class Rows:
         if frame.empty:
             raise Unusable(f"{ref} has no rows")
         frame = frame.reset_index(drop=True)
-        rows = cls(frame, ref, frame, totals, table.keys)
+        rows = cls(
+            frame, ref, frame, totals, table.keys, originals_in(table.path) if _has_repeats(table, frame) else None
+        )
         return rows.take(np.argsort(rows.codes(table.keys), kind="stable")) if table.keys else rows
 
     @property
@@ -152,7 +157,9 @@ class Rows:
         return typed if pd.api.types.is_numeric_dtype(typed) and not typed.hasnans else values.as_labels(column)
 
     def codes(self, names: Sequence[str]) -> Codes:
-        """Numbers the distinct combinations from 0, in sorted order. With no names, every row is its own."""
+        """Numbers the distinct combinations from 0, in sorted order. With no names, a row and its copies are one."""
+        if not names and self.originals is not None:
+            return pd.factorize(self.originals[self.frame.index])[0]
         return group_codes([self.labels(name) for name in names]) if names else np.arange(len(self))
 
     def equal_to(self, name: str, wanted: object) -> Mask:
@@ -234,6 +241,15 @@ class Rows:
             for test in bounds:
                 holds &= COMPARISONS[test](numbers, self._in_its_precision(name, condition[test]))
         return holds
+
+
+def _has_repeats(table: Table, frame: pd.DataFrame) -> TypeGuard[Data]:
+    """Spares most data a second reading."""
+    if not isinstance(table, Data):
+        return False
+    plain = [name for name, kind in frame.dtypes.items() if kind != "object" and not isinstance(kind, pd.ArrowDtype)]
+    columns = [name for name in plain if name not in INDEX_COLUMNS]
+    return not columns or bool(frames.without_notes(frame).duplicated(columns).any())
 
 
 def group_codes(columns: Sequence[pd.Series[Any]]) -> Codes:

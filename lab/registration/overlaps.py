@@ -15,8 +15,10 @@ def overlaps(
     sha256: str, own: Sequence[str], suspects: Iterable[str], registered: Sequence[str], read: Read, rules: int
 ) -> tuple[Overlap, ...]:
     """Of one of a plan's `own` sets. `suspects` are those of the `registered` ones that may share a row with it."""
+    if not (candidates := [one for one in dict.fromkeys((*own, *suspects)) if one != sha256]):
+        return (Overlap(sets=(sha256,), rows=_count(read(sha256))),)
     rows = set(read(sha256))
-    others = [one for one in dict.fromkeys((*own, *suspects)) if one != sha256 and not rows.isdisjoint(read(one))]
+    others = [one for one in candidates if not rows.isdisjoint(read(one))]
     if regions := _regions(sha256, rows, others, read, MOST_NAMED if rules >= 3 else math.inf):
         return regions
     # Only whether a row lies in another of the plan's sets, and whether in an earlier one.
@@ -26,6 +28,14 @@ def overlaps(
         groups = _split(groups, tuple(some), rows - _held_by_none(rows, some, read))
     summary = ((_ranges(map(numbers.__getitem__, sets)), len(group)) for sets, group in groups.items())
     return tuple(Overlap(sets=(sha256,), numbered=ranges, rows=count) for ranges, count in sorted(summary))
+
+
+def _count(rows: Iterable[int]) -> int:
+    """Several times as quick as a set, for a large table."""
+    import numpy as np
+
+    ordered = np.sort(np.fromiter(rows, np.uint64))
+    return len(ordered) - int((ordered[1:] == ordered[:-1]).sum())
 
 
 Groups = dict[tuple[str, ...], set[int]]

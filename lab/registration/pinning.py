@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from instruments import Data, Files, Handle, InputError, Model, Table
-from instruments.data import Survey, is_tabular, remarks, select_rows, survey, table_hashes
+from instruments.data import Survey, is_tabular, remarks, select_rows, survey, table_in
+from instruments.data.contents import Contents
 from instruments.data.identity import hash_bytes
 from instruments.data.pointers import pointer_kind
 from instruments.errors import suggest
@@ -20,7 +21,6 @@ from lab.registration.binding import Subject
 from lab.registration.model_pins import pin_model
 from lab.schema.draft import Input
 from lab.schema.plan import CodePin, DataPin, ModelPin, Pin, ResultPin, RowSet, SubjectPin
-from lab.store import row_lists
 from lab.store.snapshots import PIECE_BYTES, pieces_of
 from ledger import canonical
 
@@ -64,6 +64,8 @@ class Pinner:
     find_result: Callable[[str], tuple[ResultPin, Table]]
     # Which of some row hashes the lab recorded in format 1.
     recorded_formerly: Callable[[set[str]], set[str]] = lambda _: set()
+    # The lab's own result that some tables hold, if any, and the entry at which it started.
+    find_export: Callable[[Sequence[Contents]], tuple[str, int] | None] = lambda _: None
     files: dict[str, Path] = field(default_factory=dict)  # To store, by hash.
     row_lists: dict[str, bytes] = field(default_factory=dict)  # Likewise.
     model_folders: dict[str, Path] = field(default_factory=dict)
@@ -120,12 +122,12 @@ class Pinner:
         self._data_sources.append(source.resolve())
         found = survey(copy)
         self.advice += remarks(copy) if found.columns else []
-        rows = self._row_set(self._as_recorded(found, source, copy), first_row)
-        if repeats := len(found.hashes) - (len(set(found.hashes)) if found.former else rows.count):
-            self.advice.append(
-                f"{repeats:,} of the {len(found.hashes):,} rows of {copy.name} repeat another. Unless they are "
-                "separate observations, remove them: they make intervals too narrow."
-            )
+        rows, copies = self._row_set(self._as_recorded(found, source, copy), found.tables, first_row)
+        units = len(found.hashes) - copies if found.columns else None
+        self.advice += _on_repeats(copy.name, found, rows, copies)
+        result, exported = self.find_export(found.tables) or (None, None)
+        if result:
+            self.advice.append(f"{copy.name} holds rows of the result {result}, so they count as seen.")
         in_pieces = copy.is_file() and copy.suffix.lower() in _LINES and copy.stat().st_size > PIECE_BYTES
         snapshot = describe(copy, (lambda _: [hash_bytes(copy)]) if in_pieces else self._hash_all)
         snapshot["executable"] = ()
@@ -135,7 +137,8 @@ class Pinner:
             pieces = partial(pieces_of, copy, shift, source.stat().st_size)
             snapshot["listing"] = self._listing({copy.name: [hashlib.sha256(one).hexdigest() for one in pieces()]})
             self._in_pieces.append(pieces())
-        return DataPin(**snapshot, rows=rows, first_row=first_row, training=given.training, columns=found.columns)
+        about: dict[str, Any] = {"columns": found.columns, "units": units, "exported": exported}
+        return DataPin(**snapshot, **about, rows=rows, first_row=first_row, training=given.training)
 
     def _as_recorded(self, found: Survey, source: Path, copy: Path) -> list[str]:
         """A row that this lab has seen under the hash of an earlier release keeps that hash, and so stays seen."""
@@ -150,7 +153,8 @@ class Pinner:
         self._copy(source, copy, MAX_CODE_BYTES)
         # Rows handed over as code are rows all the same.
         tables = list(filter(is_tabular, files_under(copy) if copy.is_dir() else [copy]))
-        hashes = [row for table in tables for row in table_hashes(table)]
+        found = list(filter(None, map(table_in, tables)))
+        hashes = [row for table in found for row in table.hashes]
         self.advice += [f"{table.name} is only {kind}." for table in tables if (kind := pointer_kind(table))]
         snapshot = describe(copy, self._hash_all)
         files = snapshot["files"] if snapshot["folder"] else {}
@@ -159,7 +163,7 @@ class Pinner:
             snapshot["files"] = {sha256 if name in data else name: sha256 for name, sha256 in files.items()}
             snapshot["executable"] = tuple(name for name in snapshot["executable"] if name not in data)
             snapshot["listing"] = self._listing({name: [sha256] for name, sha256 in files.items()})
-        return CodePin(**snapshot, rows=self._row_set(hashes) if hashes else None)
+        return CodePin(**snapshot, rows=self._row_set(hashes, found)[0] if hashes else None)
 
     def _copy(self, source: Path, copy: Path, most_bytes: int | None) -> None:
         if source.is_file():
@@ -198,7 +202,26 @@ class Pinner:
         self._in_pieces.append(iter([data := canonical(pieces)]))
         return hashlib.sha256(data).hexdigest()
 
-    def _row_set(self, hashes: list[str], first_row: int = 0) -> RowSet:
-        rows, files = row_lists.encode(hashes, first_row)
+    def _row_set(self, hashes: list[str], tables: Sequence[Contents], first_row: int = 0) -> tuple[RowSet, int]:
+        """Also how many rows are pasted copies."""
+        from lab.registration.likenesses import row_set
+
+        rows, files, copies = row_set(hashes, tables, first_row)
         self.row_lists |= files
-        return rows
+        return rows, copies
+
+
+def _on_repeats(name: str, found: Survey, rows: RowSet, copies: int) -> list[str]:
+    among = f"of the {len(found.hashes):,} rows of {name}"
+    if copies and found.columns:
+        return [
+            f"{copies:,} {among} are copies of another, so it has {len(found.hashes) - copies:,} independent rows. "
+            "A statistic that reads it takes a row and its copies as one cluster. Remove them before a program "
+            "reads it, or a claim will have the challenge `units`."
+        ]
+    if repeats := len(found.hashes) - (len(set(found.hashes)) if found.former else rows.count):
+        return [
+            f"{repeats:,} {among} repeat another, and each counts as an observation. If they are copies, remove "
+            "them: they make intervals too narrow."
+        ]
+    return []

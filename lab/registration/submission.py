@@ -1,12 +1,13 @@
 """A protocol on its way to the ledger: pinned, compiled, and ready to be proposed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from instruments import Handle, InputError, Table
+from instruments.data.contents import Contents
 from instruments.errors import suggest
 from lab.advisor import RULES_VERSION, stages
 from lab.advisor.records import OPEN
@@ -96,9 +97,19 @@ def submitted(file: Path, paths: LabPaths, journal: Journal) -> Iterator[Submiss
         lists, registered = RowLists(Blobs(paths.blobs)), journal.read(lambda state: state.listed("row sets"))
         return {row for one in registered for row in hashes.intersection(lists.whole_hashes(one))}
 
+    def find_export(tables: Sequence[Contents]) -> tuple[str, int] | None:
+        from lab.registration import exported
+
+        return journal.read(lambda state: exported.find_export(state, paths, tables))
+
     with temporary(paths) as scratch, ExitStack() as stack:
         pinner = Pinner(
-            source.folder, scratch, (paths.ledger, paths.runs, paths.served), find_result, recorded_formerly
+            source.folder,
+            scratch,
+            (paths.ledger, paths.runs, paths.served),
+            find_result,
+            recorded_formerly,
+            find_export,
         )
         policy = UploadPolicy.if_uploaded(paths, pinner, stack)
         pins: dict[str, Pin] = {}

@@ -4,13 +4,19 @@ A short list is one file, sorted. A long one keeps its rows' order, in pieces th
 user's file, so that every selection of that file shares them. Format 1 wrote whole hashes in hex, a line each.
 """
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
+from itertools import chain
+from typing import TYPE_CHECKING
 
 from lab.schema.plan import RowSet
 from ledger import Blobs, Tampered
+
+if TYPE_CHECKING:
+    from instruments.data.codes import Codes
 
 ROWS_A_PIECE = 16_384
 _HASHES, _PIECES = b"\0", b"\1"  # A file's first byte.
@@ -18,19 +24,32 @@ _HASHES, _PIECES = b"\0", b"\1"  # A file's first byte.
 
 def encode(hashes: Sequence[str], first_row: int = 0) -> tuple[RowSet, dict[str, bytes]]:
     """With the files to store, by hash."""
-    short, files = [row[:16] for row in hashes], {}
-    distinct = set(short)
+    from instruments.data.codes import of_hashes
 
-    def add(kind: bytes, digits: Sequence[str]) -> str:
-        data = kind + bytes.fromhex("".join(digits))
+    return encode_codes(of_hashes(hashes), first_row)
+
+
+def encode_codes(codes: Codes, first_row: int = 0, *, skipping_zeros: bool = False) -> tuple[RowSet, dict[str, bytes]]:
+    """A row that is skipped keeps its number."""
+    import numpy as np
+
+    files = {}
+
+    def add(kind: bytes, content: bytes) -> str:
+        data = kind + content
         files[sha256 := hashlib.sha256(data).hexdigest()] = data
         return sha256
 
-    if len(short) <= ROWS_A_PIECE:
-        return RowSet(sha256=add(_HASHES, sorted(distinct)), count=len(distinct)), files
-    cuts = [0, *range(ROWS_A_PIECE - first_row % ROWS_A_PIECE, len(short), ROWS_A_PIECE), len(short)]
-    pieces = [add(_HASHES, short[start:stop]) for start, stop in pairwise(cuts)]
-    return RowSet(sha256=add(_PIECES, pieces), count=len(distinct)), files
+    def present(some: Codes) -> Codes:
+        return some[some != 0] if skipping_zeros else some
+
+    ordered = np.sort(present(codes))
+    distinct = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+    if len(codes) <= ROWS_A_PIECE:
+        return RowSet(sha256=add(_HASHES, distinct.astype(">u8").tobytes()), count=len(distinct)), files
+    parts = np.split(codes, range(ROWS_A_PIECE - first_row % ROWS_A_PIECE, len(codes), ROWS_A_PIECE))
+    pieces = [add(_HASHES, present(part).astype(">u8").tobytes()) for part in parts]
+    return RowSet(sha256=add(_PIECES, bytes.fromhex("".join(pieces))), count=len(distinct)), files
 
 
 @dataclass(frozen=True)
