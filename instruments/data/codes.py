@@ -23,6 +23,8 @@ _NEARLY_HALF = 0.50007  # Written numbers often lie on a half, where the least n
 
 def codes_of(values: Sequence[str], digits: int = DIGITS) -> tuple[Codes, Mask]:
     """0 for a missing value. Also which values are long texts."""
+    if values and values[0].startswith(DIGEST) and (joined := "".join(values)).count(DIGEST) == len(values):
+        return np.frombuffer(unhexlify(joined.replace(DIGEST, "")), ">u8").astype(np.uint64), np.ones(len(values), bool)
     try:
         return _of_numbers(np.array(values, dtype=float), digits), np.zeros(len(values), dtype=bool)
     except ValueError:
