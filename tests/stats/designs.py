@@ -337,7 +337,6 @@ DESIGNS = {
     "mixed, 20 pairs, four covariates": weighted(within, grouped(20, 2, 2), 4),
     "mixed, 20 groups of 2 to 20, 7 treated": weighted(between, grouped(20, 2, 20), 7),
     "mixed, 20 groups of 4 to 40, slopes that vary": weighted(within, grouped(20, 4, 40), 1, "normal", 1),
-    "mixed, 20 groups of 10, lognormal slopes": weighted(within, grouped(20, 10, 10), 0, "lognormal", 2),
 }
 # What the caveat "assumes normal errors" warns of, and what no interval could foresee.
 BEYOND_ASSUMPTIONS = {
@@ -349,4 +348,5 @@ BEYOND_ASSUMPTIONS = {
     "mean, 100 rows, lognormal of sigma 1.5": as_arrays(mean, np.ones(100), "lognormal, sigma 1.5", trials=200_000),
     "mean, 20 rows, lognormal plus normal noise": as_arrays(masked, 20),
     "mean, 100 rows, lognormal plus normal noise": as_arrays(masked, 100, trials=200_000),
+    "mixed, 20 groups of 10, lognormal slopes": weighted(within, grouped(20, 10, 10), 0, "lognormal", 2, trials=5000),
 }
