@@ -183,7 +183,7 @@ def test_a_model_that_cannot_be_fitted_gives_a_reason_and_no_number(bench, rng, 
         ({"term": "knd"}, "no term 'knd'", "Did you mean `kind`?"),
         ({"term": None}, "several terms", "x, kind"),
         ({"term": "kind"}, "does not name one coefficient", "kind[b], kind[c]"),
-        ({"group": "Group"}, "no column `Group`", "Did you mean `group`?"),
+        ({"group": "groups"}, "no column `groups`", "Did you mean `group`?"),
         ({"reference": {"kinds": "a"}}, "not in the formula", "Did you mean `kind`?"),
     ],
 )

@@ -69,7 +69,7 @@ def test_a_filter_on_one_table_drops_both_rows_of_a_pair_and_counts_them(bench, 
     [
         (lambda f: f.iloc[1:], "1 rows of $step.table have no partner, such as document=0, position=1"),
         (lambda f: pd.concat([f, f.iloc[:2]]), "2 rows of $step.table repeat another's key"),
-        (lambda f: f.assign(document=f.document.astype(str)), "keys do not join"),
+        (lambda f: f.assign(document="d" + f.document.astype(str)), "keys do not join"),
         (lambda f: f.assign(other=f.other.where(f.index != 3)), "missing values, in 1 of"),
         (lambda f: f.assign(other=f.other.where(f.index != 3, np.inf)), "'inf', which is not a finite number"),
         (lambda f: f.assign(other="high"), "'high', which is not a finite number"),
