@@ -37,8 +37,11 @@ def spelt(batch: Batch) -> Batch:
     return batch._replace(columns=list(map(_normalised_column, batch.columns)))
 
 
-def hash_rows(batch: Batch, plain: Batch, former: dict[str, str]) -> list[str]:
-    """`plain` is the batch, `spelt`. Adds to `former`, by each new hash, any other that release 0.2.0 gave the row."""
+def hash_rows(batch: Batch, plain: Batch, former: dict[str, str], *, templates: bool = False) -> list[str]:
+    """`plain` is the batch, `spelt`. Adds to `former`, by each new hash, any other that release 0.2.0 gave the row.
+
+    With `templates`, every `prompt` is taken for one.
+    """
     names, columns, count = batch
     texts, others = _positions(names)
     if not texts:
@@ -48,7 +51,7 @@ def hash_rows(batch: Batch, plain: Batch, former: dict[str, str]) -> list[str]:
         for position in texts:
             if not is_blank(value := columns[position][row]):
                 hashes[row] = hash_text(text := value if isinstance(value, str) else _normalised(value))
-                if names[position] == "prompt" and _is_template(text, names):
+                if names[position] == "prompt" and (templates or _is_template(text, names)):
                     rest.append(row)
                 break
         else:

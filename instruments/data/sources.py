@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _TEXT_FORMATS = {".csv": "csv", ".tsv": "tsv", ".txt": "txt", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json"}
 _FORMATS = _TEXT_FORMATS | {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
 _DELIMITED = ("csv", "tsv", "txt")
+_ROWS_A_TEMPLATE = 10  # A `prompt` that so many rows share is an instruction, not an item.
 
 
 @dataclass(frozen=True)
@@ -211,17 +212,20 @@ def _layout(path: Path, kind: str) -> Layout:
     return layout
 
 
-def _survey_table(path: Path) -> Survey:
+def _survey_table(path: Path, *, templates: bool = False) -> Survey:
     columns: dict[str, None] = {}
     table, former = Contents(), dict[str, str]()
     with _opened(path) as kind:
         for batch in _batches(path, kind):
             columns |= dict.fromkeys(batch.names)
-            table.add(plain := spelt(batch), hash_rows(batch, plain, former))
+            table.add(plain := spelt(batch), hash_rows(batch, plain, former, templates=templates))
     if not (columns and (hashes := table.hashes)):
         raise NoRows(path)
     if kind == "json" and len(hashes) == 1 and not jsonl.is_array(path):
         raise refusal(path, 0, "it holds one object, not a list of rows", "Write a list of objects.")
+    may_be_templates = not templates and "prompt" in columns and "text" not in columns and len(hashes) > 1
+    if may_be_templates and len(set(hashes)) <= max(1, len(hashes) // _ROWS_A_TEMPLATE):
+        return _survey_table(path, templates=True)
     return Survey(tuple(columns), hashes, former, [table])
 
 

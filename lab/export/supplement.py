@@ -39,7 +39,7 @@ def supplement(state: State, ledger: Ledger, head: Entry, protocol: str | None, 
             [(v.id, v.title, v.kind, f"entry {v.entry}, {when(by_seq[v.entry])}", v.hash[:12], v.state) for v in views],
         ),
         Heading("Gates"),
-        _table(("gate", "cells that must pass", "passed", "outcome", "error budget"), _gates(views)),
+        _table(("gate", "cells that must pass", "passed", "error budget", "outcome"), _gates(views)),
         Heading("Checks"),
         _table(("cell", "registered bar", "measured", "check", "verdict", "labels"), _checks(views)),
         Heading("Deviations"),
@@ -93,9 +93,9 @@ def _gates(views: Sequence[ProtocolStatus]) -> Iterator[Sequence[str]]:
         if phase.passes_needed:
             passed = sum(cell.state == "passed" for cell in phase.cells.values())
             budget = phase.error_budget.wording if phase.error_budget else ""
-            yield path, f"{phase.passes_needed} of {len(phase.cells)}", str(passed), phase.state, budget
+            yield path, f"{phase.passes_needed} of {len(phase.cells)}", str(passed), budget, phase.state
         elif phase.planned:
-            yield path, "not yet designed", "", "planned" if phase.state == "registered" else phase.state, ""
+            yield path, "not yet designed", "", "", "planned" if phase.state == "registered" else phase.state
 
 
 def _checks(views: Sequence[ProtocolStatus]) -> Iterator[Sequence[str]]:

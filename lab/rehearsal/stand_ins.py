@@ -8,6 +8,7 @@ from instruments import Data, Handle, InputError, Table
 from instruments.errors import suggest
 from lab.advisor import RULES_VERSION, stages
 from lab.advisor.lineage import Tracer, cells_of
+from lab.advisor.sightings import STRAY
 from lab.advisor.state import State
 from lab.registration.pinning import Pinner
 from lab.registration.submission import Submission
@@ -52,8 +53,8 @@ def _evaluation_rows(state: State, plan: Plan, only: Container[tuple[str, str]] 
     tracer, rows = Tracer(state, plan), set[str]()
     for (phase, cell), record in zip(plan.cells(), cells_of(state, plan, RULES_VERSION), strict=True):
         if only is None or (phase.name, cell.name) in only:
-            rows.update(*(tracer.step(phase.name, cell, step.name).rows for step in cell.steps))
-            rows.update(record.profile.rows if phase.gate else ())
+            measured = (one for step in cell.steps for one in tracer.step(phase.name, cell, step.name).rows)
+            rows.update(record.profile.lists_of((*measured, *(record.profile.rows if phase.gate else ()))))
     return sorted(rows)
 
 
@@ -119,13 +120,18 @@ def _sharing(
     pins: Mapping[str, Pin], reserved: list[EvaluationRows], read: Callable[[str], Iterator[int]]
 ) -> Iterator[tuple[str, tuple[EvaluationRows, int]]]:
     """Each input that shares rows with a reserved set, with the first such set and how many rows."""
-    waiting = {name: set(read(rows.sha256)) for name, pin in pins.items() if (rows := _rows(pin))}
+    waiting = {
+        name: [(set(read(one)), 0 if one == rows.sha256 else STRAY * rows.count) for one in rows.lists]
+        for name, pin in pins.items()
+        if (rows := _rows(pin))
+    }
     for one in reserved:
         hashes = list(read(one.sha256)) if waiting else []
-        for name, count in [(name, len(own.intersection(hashes))) for name, own in waiting.items()]:
-            if count:
+        for name, lists in [*waiting.items()]:
+            # A looser hash may match by chance, now and then.
+            if counts := [count for own, stray in lists if (count := len(own.intersection(hashes))) > stray]:
                 del waiting[name]
-                yield name, (one, count)
+                yield name, (one, max(counts))
 
 
 def _owner(reserved: EvaluationRows) -> str:

@@ -248,3 +248,9 @@ def test_a_selection_says_where_its_bytes_lie_in_the_source(tmp_path, encoding):
     above = len("Title\r\nid,x\r\n".encode(encoding))
     assert part.read_bytes() == "Title\r\nid,x\r\nb,2\r\nç,3\r\n".encode(encoding)
     assert source.read_bytes()[above + shift :].startswith(part.read_bytes()[above:])
+
+
+@pytest.mark.parametrize(("count", "instructions"), [(3, 1), (40, 2)])
+def test_an_instruction_that_many_rows_share_does_not_identify_them(tmp_path, count, instructions):
+    rows = (f"{item},You are a careful assistant. Answer in style {item % instructions}.\n" for item in range(count))
+    assert len(set(row_hashes(saved(tmp_path / "items.csv", "item,prompt\n" + "".join(rows))))) == count

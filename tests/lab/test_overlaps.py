@@ -103,7 +103,8 @@ def test_no_entry_names_the_files_of_a_data_folder_even_inside_a_folder_of_code(
     bench.write("study/scans/Jane_Doe.png", "a private scan")
     bench.write(
         "study/score.py",
-        f"{SCORE}import os; assert os.listdir(sys.argv[2]) == os.listdir(sys.path[0] + '/scans') == ['gnp.eoD_enaJ'[::-1]]",
+        f"{SCORE}import os; name = 'gnp.eoD_enaJ'[::-1]\n"
+        "assert os.listdir(sys.argv[2]) == os.listdir(sys.path[0] + '/scans') == [name]",
     )
     phase = gated()
     phase["steps"]["score"] = command(0.9, "$scans", script="$code/score.py")

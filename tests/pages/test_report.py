@@ -47,7 +47,7 @@ def page(browser, folder):
 def test_claims_come_first_with_their_labels_and_the_failure_beside_them(page, lab):
     assert page.locator("h2").first.text_content() == "Claims"
     claim, view = page.locator(".claim"), lab.status("claim")
-    expect(claim.locator(".sentence")).to_contain_text(view.statements[0].text)
+    expect(claim.locator(".sentence:not(.finding)")).to_contain_text(view.statements[0].text)
     assert claim.locator(".statement .label").all_text_contents() == view.statements[0].cells[0].labels
     expect(claim.locator("aside .cell")).to_have_attribute("data-path", "threshold/test/0.79999")
     expect(claim.locator("aside .check")).to_contain_text("0.79999")  # Not rounded up to its bar.

@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -146,3 +147,14 @@ def test_a_wrong_stand_in_is_refused_with_its_fix(bench, stand_ins, said):
     points(bench, [50])
     with pytest.raises(BadInput, match=said):
         bench.lab.rehearse(bench.protocol("a"), {"stand_ins": stand_ins})
+
+
+def test_an_edited_copy_of_the_evaluation_rows_is_no_stand_in(bench, diary):
+    draw = random.Random(0)
+    rows = [f"{draw.random():.6f},{draw.random():.6f}" for _ in range(50)]
+    bench.write("real.csv", "id,x,y\n" + "".join(f"r{number},{row}\n" for number, row in enumerate(rows)))
+    copy = bench.write("copy.csv", "x,y,split\n" + "".join(f"{row},pilot\n" for row in rows[:20]))
+    draft = bench.protocol("a", script=TELLING, inputs={"points": {"data": "real.csv"}})
+    with refused("register-first", "shares 20 of its rows"):
+        bench.lab.rehearse(draft, stand_ins={"points": copy})
+    assert not diary()
