@@ -204,8 +204,8 @@ def test_prose_stands_under_the_labs_own_sentence_and_its_figures_are_marked(stu
     null = by_column() | {"gate": gate("score.estimate.high", below=0.7)}
     phases = {"test": null, "count": by_column() | {"gate": gate("score.rows", at_least=100)}}
     study.run("null", items(1, 50), phases, hypothesis="It is no better than chance.")
-    for disguised in ("ninety-seven percent", "a 97-percent hit rate", "p-0.001"):
-        with refused("claim", "typed into the claim"):
+    for disguised in ("ninety-seven percent", "97-percent", "p-0.001"):
+        with refused("claim", f"The number {disguised} is typed"):
             study.confirm("null", text=f"It is far better than chance: {disguised}.")
     text = "It reaches {null/test:score.estimate.high.bar} on {null/test:score.rows}, or {null/test:score.estimate}."
     claim = study.confirm("null", text=text)

@@ -107,6 +107,15 @@ def test_another_team_joins_a_leaderboard_on_which_some_failed(study):
     study.assert_confirmed("ours", signatures=0)
 
 
+def test_without_subjects_one_signature_admits_the_team_and_waives_the_reuse(study):
+    study.run("board", items(1, 70), by_number(bar=0.9))
+    status = study.register("ours", items(1, 70), edit="another team", after=after("board", "unrelated"))
+    assert any("--waive reuse" in step for step in status.next)
+    study.sign("ours", "reuse")
+    study.lab.run("ours")
+    assert "this is look 2 at them" in facts(study.assert_confirmed("ours", signatures=1))["Rows"]
+
+
 def test_a_benchmark_used_again_without_a_subject_takes_one_waiver(study):
     study.run("january", items(1, 70), by_number("a"))
     status = study.run("february", items(1, 70), by_number("b"))
