@@ -2,7 +2,7 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from instruments.data.rows import INDEX_COLUMNS, Batch
@@ -10,6 +10,7 @@ from instruments.data.rows import INDEX_COLUMNS, Batch
 LONG_TEXT = 24  # Characters, once folded.
 SAMPLE_ROWS = 500
 DIGEST = "\0"  # Begins what stands for a long text.
+_FOLDED_AWAY = b"\"' \t\r\v\f\x1c\x1d\x1e\x1f"
 
 
 def folded(text: str) -> str:
@@ -28,6 +29,17 @@ def shortened(value: str) -> str:
     return value.replace("\n", " ").replace(DIGEST, "")
 
 
+def _all_shortened(values: Sequence[str], lines: str) -> Iterable[str]:
+    """As `shortened` gives each, but quickly for ASCII. `lines` is the values, joined."""
+    if not lines.isascii() or lines.count("\n") >= len(values) or DIGEST in lines:
+        return map(shortened, values)
+    plain, sha256 = lines.encode().lower().translate(None, _FOLDED_AWAY).split(b"\n"), hashlib.sha256
+    return [
+        DIGEST + sha256(text).hexdigest()[:16] if len(text) >= LONG_TEXT else value
+        for value, text in zip(values, plain, strict=True)
+    ]
+
+
 @dataclass
 class Contents:
     """Each value is in its one spelling, which is empty for a missing one."""
@@ -42,7 +54,7 @@ class Contents:
         for name, values in columns.items():
             lines = "\n".join(values)
             if len(lines) > LONG_TEXT * batch.rows or lines.count("\n") >= batch.rows or DIGEST in lines:
-                lines = "\n".join(map(shortened, values))
+                lines = "\n".join(_all_shortened(values, lines))
             self._pieces.setdefault(name, []).append((len(self.hashes), lines))
         self.hashes += hashes
         below = self._sampled_below

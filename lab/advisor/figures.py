@@ -61,7 +61,9 @@ def figure(state: State, reference: str) -> CitedValue:
         message = f"{cell.path} has no figure for `{metric}`: {reading.reason or 'it has no interval'}."
         raise Refused("claim", message, "Say so in words.", cell.ended)
     gating = [check for check in checks if (check.step, check.name) == (wanted.step, wanted.name)]
-    is_gated = any(wanted.end in ("value", "low" if check.wants_more else "high") for check in gating)
+    same_as = phase.cell[cell.name].step(wanted.step).same_as.get(wanted.name)
+    rescaled = (check for check in checks if (check.step, check.name) == (wanted.step, same_as))
+    is_gated = any(wanted.end in ("value", "low" if check.wants_more else "high") for check in (*gating, *rescaled))
     bar = next((check.bar for check in gating if compared(plan, check, value) != check.bar), None)
     has_ends = wanted.end == "value" and reading.low is not None and reading.high is not None
     interval = (reading.low or 0, reading.high or 0) if has_ends else None

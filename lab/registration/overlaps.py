@@ -1,8 +1,8 @@
 """Which rows a protocol's data shares with other data. The advisor is told, and `lab verify` counts them again."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby, islice
 
 from lab.schema.events import Overlap
 
@@ -15,10 +15,10 @@ def overlaps(
     sha256: str, own: Sequence[str], suspects: Iterable[str], registered: Sequence[str], read: Read, rules: int
 ) -> tuple[Overlap, ...]:
     """Of one of a plan's `own` sets. `suspects` are those of the `registered` ones that may share a row with it."""
-    if not (candidates := [one for one in dict.fromkeys((*own, *suspects)) if one != sha256]):
-        return (Overlap(sets=(sha256,), rows=_count(read(sha256))),)
+    count, others = _sharing(sha256, dict.fromkeys((*own, *suspects)), read)
+    if not others:
+        return (Overlap(sets=(sha256,), rows=count),)
     rows = set(read(sha256))
-    others = [one for one in candidates if not rows.isdisjoint(read(one))]
     if regions := _regions(sha256, rows, others, read, MOST_NAMED if rules >= 3 else math.inf):
         return regions
     # Only whether a row lies in another of the plan's sets, and whether in an earlier one.
@@ -30,12 +30,22 @@ def overlaps(
     return tuple(Overlap(sets=(sha256,), numbered=ranges, rows=count) for ranges, count in sorted(summary))
 
 
-def _count(rows: Iterable[int]) -> int:
-    """Several times as quick as a set, for a large table."""
+def _sharing(sha256: str, candidates: Iterable[str], read: Read) -> tuple[int, list[str]]:
+    """How many distinct rows it has, and the other sets that hold any. For a large table, far quicker than a set."""
     import numpy as np
 
-    ordered = np.sort(np.fromiter(rows, np.uint64))
-    return len(ordered) - int((ordered[1:] == ordered[:-1]).sum())
+    ordered = np.sort(np.fromiter(read(sha256), np.uint64))
+
+    def meets(rows: Iterator[int]) -> bool:
+        size = 256  # Sets that overlap mostly show it at once.
+        while len(some := np.sort(np.fromiter(islice(rows, size), np.uint64))):
+            if (ordered.take(ordered.searchsorted(some), mode="clip") == some).any():
+                return True
+            size *= 16
+        return False
+
+    others = [one for one in candidates if one != sha256 and meets(iter(read(one)))]
+    return len(ordered) - int((ordered[1:] == ordered[:-1]).sum()), others
 
 
 Groups = dict[tuple[str, ...], set[int]]

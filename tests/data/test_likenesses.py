@@ -8,6 +8,8 @@ import pytest
 
 from instruments.data import survey
 from instruments.data.codes import codes_of
+from instruments.data.contents import Contents, shortened
+from instruments.data.rows import Batch
 from lab.registration.likenesses import row_set
 from lab.store.row_lists import ROWS_A_PIECE, RowLists
 
@@ -126,3 +128,12 @@ def test_which_rows_are_copies(tmp_path):
     assert copies(losses + losses[:30]) == 30
     assert copies(losses + [(math.log(1e-12),)] * 100) == 0  # A floor.
     assert copies([(sentence(random.Random(n % 20)), rng.random()) for n in range(200)], "text", "score") == 0
+
+
+def test_a_column_of_ascii_is_shortened_as_each_of_its_values_would_be():
+    draw = random.Random(0)
+    letters = [chr(code) for code in range(1, 128) if code != 10]
+    values = ["".join(draw.choices(letters, k=draw.randrange(20, 45))) for _ in range(300)]
+    table = Contents()
+    table.add(Batch(("value",), [values], len(values)), [f"{row:064x}" for row in range(len(values))])
+    assert table.column("value") == list(map(shortened, values))
