@@ -13,6 +13,7 @@ from lab.schema.terms import DEFAULT_SEED
 from lab.schema.value import Value
 
 STRAY = 0.01  # So small a share of rows in common is a flaw of many real data sets, and decides nothing.
+ROWS, UNITS, EXCLUDED = "rows", "clusters", "excluded"  # The metrics by which a statistic tells what it used.
 
 Counts = Callable[[Sighting], bool]
 
@@ -70,7 +71,19 @@ def recorded_at(state: State, event: RehearsalStarted) -> int | None:
 def reuse(state: State, cell: CellRecord) -> Reuse | None:
     """What had been seen of what the cell is judged on, if that is enough to matter."""
     found = seen(state, cell)
-    return None if found and found.rows and cell.rules >= 3 and found.share <= STRAY else found
+    if not (found and found.rows and cell.rules >= 3) or found.share > STRAY:
+        return found
+    # A filter may keep little else than the stray rows.
+    share = found.rows / _fewest_kept(cell, found.rows / found.share)
+    return found.replace(share=min(share, 1)) if share > STRAY else None
+
+
+def _fewest_kept(cell: CellRecord, given: float) -> float:
+    """By any step that read a row for each one given, and filtered them."""
+    counts = (
+        [getattr(one.metrics.get(name), "value", None) for name in (ROWS, EXCLUDED)] for one in cell.steps.values()
+    )
+    return min((kept for kept, left in counts if kept and left and kept + left >= given * (1 - STRAY)), default=given)
 
 
 def seen(state: State, cell: CellRecord) -> Reuse | None:

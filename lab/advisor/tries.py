@@ -8,15 +8,14 @@ from dataclasses import dataclass
 
 from lab.advisor.judging import compared, reading_of
 from lab.advisor.records import OPEN, CellRecord, Try
-from lab.advisor.sightings import STRAY, is_previewed
+from lab.advisor.sightings import EXCLUDED, ROWS, STRAY, UNITS, is_previewed
 from lab.advisor.state import Changes, State
 from lab.schema.events import Output
 from lab.schema.plan import Phase, Plan
 from lab.schema.terms import Check
 
 ERROR_RATE = 0.05
-ROWS, UNITS = "rows", "clusters"  # The metrics by which a statistic tells what it used.
-_SAMPLE_COUNTS = (ROWS, UNITS, "excluded")  # Facts, which no luck carries over a bar.
+_SAMPLE_COUNTS = (ROWS, UNITS, EXCLUDED)  # Facts, which no luck carries over a bar.
 
 
 def level_of(number: int) -> float:

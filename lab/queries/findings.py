@@ -146,7 +146,7 @@ def _intervals(cell: CellRecord, steps: list[Step], plan: Plan) -> str:
 def _rows(state: State, cell: CellRecord) -> Iterator[str]:
     profile = cell.profile
     given = sum(state.row_list(rows).count for rows in profile.rows)
-    scored, units = (tries.sample_count(state, cell, metric) for metric in (tries.ROWS, tries.UNITS))
+    scored, units = (tries.sample_count(state, cell, metric) for metric in (sightings.ROWS, sightings.UNITS))
     seeds = f", and {count(len(profile.seeds), 'seed')}" * (len(profile.seeds) > 1)
     yield f"Given: {count(given, 'distinct row') if given else 'none'}{seeds}."
     if scored is None:

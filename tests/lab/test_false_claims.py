@@ -38,6 +38,14 @@ def test_forking_paths_on_fresh_rows_with_a_comment_changed(study):
     assert "table of per-row results" in study.confirm("lucky", "number", name="number").challenges["multiplicity"]
 
 
+def test_seen_rows_padded_with_fresh_ones_and_filtered_back(study):
+    seen = [{**row, "group": "seen"} for row in items(1, 20, of=20)]
+    study.run("look", seen, ungated(by_number()), kind="exploratory")
+    padded = [*seen, *({**row, "group": "fresh"} for row in items(2, 1000, of=2000))]
+    assert study.run("padded", padded, by_column(where={"group": "seen"})).state == "passed"
+    assert_blocked(study.confirm("padded"), "reuse")
+
+
 def test_one_cell_of_many_shares_the_level(study):
     groups = [{**row, "group": "a"} for row in LUCKY] + [{**row, "group": "b"} for row in items(2, 50)]
     sweep = by_column(where={"group": "$k"}) | {"for_each": {"k": ["a", "b"]}}
