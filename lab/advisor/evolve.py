@@ -159,6 +159,8 @@ def _start(changes: Changes, cell: CellRecord, seq: int) -> None:
             exploratory=changes.plan(cell.protocol).kind == "exploratory",
             models=profile.touched_models,
             seeds=profile.touched_seeds,
+            files=profile.files if profile.settings else (),
+            settings=profile.settings,
         )
         sightings.add_sighting(changes, sighting, profile.touches)
         tries.start(changes, cell)

@@ -191,7 +191,19 @@ def cells_of(state: State, plan: Plan, rules: int) -> list[CellRecord]:
         profile = _profile(tracer, phase, cell, behind, everything, () if phase.gate else {*feeds[path]}, rules)
         place: dict[str, Any] = {"protocol": plan.id, "phase": phase.name, "name": cell.name, "number": number}
         records.append(CellRecord(**place, rules=rules, binding=confirmatory and bool(phase.gate), profile=profile))
-    return records[::-1]
+    return _with_settings(records[::-1])
+
+
+def _with_settings(cells: list[CellRecord]) -> list[CellRecord]:
+    """Two methods are enough to tell a sweep from a baseline."""
+    free = [cell for cell in cells if cell.profile.runs_code and not (cell.binding or cell.profile.feeds)]
+    settings = defaultdict[tuple[str, ...], set[str]](set)
+    for cell in free:
+        settings[cell.profile.files].add(cell.profile.method)
+    two = {files: _sorted(found)[:2] for files, found in settings.items()}
+    for cell in free:
+        cells[cell.number] = cell.replace(profile=cell.profile.replace(settings=two[cell.profile.files]))
+    return cells
 
 
 def _profile(

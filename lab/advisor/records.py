@@ -162,6 +162,7 @@ class Profile(Value):
     touched_models: tuple[str, ...]
     touched_seeds: tuple[int, ...]
     feeds: tuple[str, ...]  # Gated cells whose method this cell, having no gate, starts.
+    settings: tuple[str, ...] = ()  # If it is no try: up to two of the methods by which its protocol runs its program.
 
     def lists_of(self, rows: Iterable[str]) -> list[str]:
         return [one for exact in rows for one in (exact, *self.likenesses.get(exact, ()))]
@@ -207,6 +208,8 @@ class Sighting(Value):
     exploratory: bool
     models: tuple[str, ...]
     seeds: tuple[int, ...]
+    files: tuple[str, ...] = ()  # With the next, as in its profile, if it is no try.
+    settings: tuple[str, ...] = ()
 
 
 class Sightings(Value):

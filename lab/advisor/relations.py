@@ -37,13 +37,23 @@ def standing(state: State, protocol: str, rules: int) -> Standing:
                 found.pairs[failure.protocol].append((cell, failure))
             elif answer := _settled_by(state, cell, failure, rules) or (rules >= 3 and _needed(state, cell, failure)):
                 found.leans_on_self_review |= is_self_reviewed(state, answer)
-            elif failure.protocol not in inherited:
+            elif failure.protocol not in inherited and not (rules >= 3 and _is_elsewhere(state, cell, failure)):
                 found.undisclosed.setdefault(failure.protocol, (cell, failure))
     for after in plan.after:
         _add_relation(state, protocol, after, found, rules)
     if found.awaiting and rules >= 3:  # It runs only once admitted, and that one review clears its rows too.
         found.cleared = mended(state, protocol)
+        if found.undisclosed:  # Its reviewer is told of them, which is all that naming them would do.
+            found.awaiting.append(f"it is also kin to failures in {', '.join([*found.undisclosed][-20:])}")
+            found.undisclosed = {}
     return found
+
+
+def _is_elsewhere(state: State, cell: CellRecord, failure: CellRecord) -> bool:
+    """Whether the failure is of another question and other rows, and only a program or a measure is the same."""
+    near = kinship.sharing_rows(state, cell.profile, (*cell.profile.rows, *cell.profile.other_rows))
+    is_another = state.plan(cell.protocol).question != state.plan(failure.protocol).question
+    return is_another and cell.profile.method != failure.profile.method and set(near).isdisjoint(failure.profile.rows)
 
 
 def mended(state: State, protocol: str) -> list[str]:

@@ -112,7 +112,18 @@ def is_previewed(state: State, cell: CellRecord) -> bool:
 def _seen_by(state: State, cell: CellRecord, by: Counts) -> Reuse | None:
     profile = cell.profile
 
+    def is_a_free_run(sighting: Sighting) -> bool:
+        return cell.rules >= 3 and by(sighting) and not set(profile.files).isdisjoint(sighting.files)
+
+    # The best of a program's settings was chosen on these rows, whatever system they were said to test.
+    lists = kinship.sharing_rows(state, profile, profile.rows) if profile.models and profile.runs_code else []
+    free = [*_sightings(state, lists, is_a_free_run)]
+    picks_seeds = set() < set(profile.seeds) < {seed for one in free for seed in one.seeds}
+    was_tuned = picks_seeds or len({setting for one in free for setting in one.settings}) > 1
+
     def counts(sighting: Sighting) -> bool:
+        if was_tuned and is_a_free_run(sighting):
+            return True
         if profile.models and sighting.models:
             return by(sighting) and not set(profile.models).isdisjoint(sighting.models)
         return by(sighting) and (profile.runs_code or not profile.models)

@@ -167,12 +167,14 @@ def at_level(state: State, cell: CellRecord) -> list[AtLevel]:
 
 
 def measured_at_level(plan: Plan, phase: Phase, cell: str, steps: Mapping[str, Output]) -> Iterator[AtLevel]:
-    for check in phase.gate.checks if phase.gate else ():
+    checks = phase.gate.checks if phase.gate else ()
+    only_counts = all(check.name in _SAMPLE_COUNTS for check in checks)  # Then they are what it claims.
+    for check in checks:
         reading, by_program = reading_of(check, steps), is_by_program(plan, phase, cell, check)
         if reading and reading.at_level and not by_program:
             end = compared(plan, check, reading.at_level[not check.wants_more])
             yield AtLevel(check, end, check.holds(end), reading.caveat, False)
-        elif by_program or check.name not in _SAMPLE_COUNTS:
+        elif by_program or only_counts or check.name not in _SAMPLE_COUNTS:
             yield AtLevel(check, None, False, reading.caveat if reading and not by_program else None, by_program)
 
 
@@ -183,7 +185,9 @@ def is_by_program(plan: Plan, phase: Phase, cell: str, check: Check) -> bool:
 def needs_a_rate(state: State, cell: CellRecord) -> bool:
     """Whether it is known in advance that a pass will not hold at its level."""
     given = allowance(state, cell.protocol, cell.phase)
-    return bool(given and not given.is_first) and any(one.by_program for one in at_level(state, cell))
+    return bool(given and not given.is_first) and any(
+        one.by_program or one.check.name in _SAMPLE_COUNTS for one in at_level(state, cell)
+    )
 
 
 def shortfalls(state: State, cell: CellRecord, *, excusing_no_rate: bool = False) -> list[str]:

@@ -15,6 +15,8 @@ _WORD = re.compile(r"[^\W\d_]+")
 _SHORTEST_WORD = 4  # In bytes. Shorter ones, as in `q17` or `doc-3`, mostly number things.
 _LONG = range(6, 65)  # Shorter values meet by chance, and longer ones are known by their words.
 _FEWEST_LONG = 3
+_SHORTEST_TELLING = 3  # Of values that all come from one column, such as `HIV` or `70000`.
+_FEWEST_IN_ORDER = 10  # Fewer values of any kind can come in the same order by chance.
 _CHUNK_CHARACTERS = 1 << 20
 
 
@@ -37,6 +39,7 @@ class DataValues:
         self._long: set[str] = set()
         self._columns: dict[str, set[int]] = defaultdict(set)
         self._headers: set[frozenset[str]] = set()
+        self._orders: set[int] = set()
 
     def add_name(self, name: str) -> None:
         self._words |= words_in([name])
@@ -50,26 +53,38 @@ class DataValues:
             return
         columns = _columns_of(frame)
         self._headers.add(frozenset(columns))
+        self._orders.update(_order_of(column) for _, column in frame.items())
         for name, values in columns.items():
             self._columns[name].update(map(hash, values))
             self._long.update(value for value in values if len(value) in _LONG)
             self._words |= words_in(values)
 
     def has_column_of(self, frame: pd.DataFrame, keys: Collection[str] = ()) -> bool:
-        """Whether a column is mostly the data's: under the same name, or by values too long to meet by chance.
+        """Whether a column is mostly the data's: under the same name, or by values that do not meet by chance.
 
         A column of `keys`, or `id`, may share its name, since results are numbered as the data is.
         """
         columns = _columns_of(frame)
         has_whole_rows = any(header <= columns.keys() for header in self._headers)
         numbering = set() if has_whole_rows else {"id", *map(str.casefold, keys)}
-        for name, values in columns.items():
+        for label, column in frame.items():
+            values = columns[name := str(label).casefold()]
+            if name not in numbering and self._is_renamed(column, values):
+                return True
             namesake = () if name in numbering else self._columns.get(name, ())
             if 2 * sum(hash(value) in namesake for value in values) > len(values):
                 return True
             if 2 * (long := len(values & self._long)) > len(values) and long >= _FEWEST_LONG:
                 return True
         return False
+
+    def _is_renamed(self, column: pd.Series, values: set[str]) -> bool:
+        if len(values) < 2 or _counts_rows(column, values):
+            return False
+        if len(column) >= _FEWEST_IN_ORDER and _order_of(column) in self._orders:
+            return True
+        telling = {hash(value) for value in values - self._public if len(value) >= _SHORTEST_TELLING}
+        return any(2 * (met := len(telling & known)) > len(values) and met > 1 for known in self._columns.values())
 
     def has_word_of(self, frame: pd.DataFrame) -> bool:
         texts = (str(value) for _, column in frame.select_dtypes(exclude="number").items() for value in column.dropna())
@@ -82,6 +97,15 @@ class DataValues:
 def _columns_of(frame: pd.DataFrame) -> dict[str, set[str]]:
     """Each one's distinct values, spelt the same whatever format they came in."""
     return {str(name).casefold(): set(map(_spelt, set(map(str, column.dropna())))) for name, column in frame.items()}
+
+
+def _counts_rows(column: pd.Series, values: set[str]) -> bool:
+    return len(values) == len(column) and any(values == set(map(str, range(n, n + len(values)))) for n in (0, 1))
+
+
+def _order_of(column: pd.Series) -> int:
+    codes, distinct = column.factorize()
+    return hash((codes.tobytes(), *(_spelt(str(value)) for value in distinct)))
 
 
 def _spelt(value: str) -> str:

@@ -59,7 +59,7 @@ def claim(
 ) -> int:
     """State what the results show. The exit status is 3 while a challenge blocks the claim."""
     status = shell.lab.claim(file, check_only=check)
-    shell.show(status, terminal.claim)
+    shell.show(status, terminal.draft_claim if check else terminal.claim)
     return Refused.exit_status if status.state == "blocked" else 0
 
 

@@ -82,6 +82,8 @@ def _claim(view: ClaimStatus) -> Iterator[Block]:
     yield Items([review.wording for review in view.reviews])
     if view.failures:
         yield f"Failures beside it: {', '.join(cell.path for cell in view.failures)}"
+    yield Items([f"{heading}: {', '.join(paths)}" for heading, paths in view.context.items()])
+    yield Items([search.wording for search in view.prior_work])
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Block:
@@ -118,7 +120,8 @@ def _measured(check: CheckView) -> str:
 def _refusals(entries: Sequence[Entry]) -> Iterator[Sequence[str]]:
     for entry in entries:
         if entry.kind == events.Refusal.kind and isinstance(refusal := event_of(entry), events.Refusal):
-            yield f"{entry.seq}, {when(entry)}", refusal.rule, f"{events.subject_of(refusal) or ''}: {refusal.message}"
+            message = ": ".join(filter(None, (events.subject_of(refusal), refusal.message)))
+            yield f"{entry.seq}, {when(entry)}", refusal.rule, message
 
 
 def _costs(views: Sequence[ProtocolStatus]) -> Iterator[Sequence[str]]:

@@ -41,12 +41,24 @@ class ClaimStatus(Value):
     earlier_runs: list[str]  # Protocols, exploratory ones too, that had run on the cited code or rows.
     lost_arbitration: list[str]  # Kin that lost before an arbiter, which is no failure.
     other_failures: list[str]  # The rest of the lab's, since kinship rests on hashes and can be dodged.
+    more_other_failures: bool
     evidence: list[CellStatus]
     prior_work: tuple[Search, ...]
     challenges: dict[str, str]
     waived: tuple[str, ...]
     reviews: tuple[Review, ...]
     next: list[FixText]
+
+    @property
+    def context(self) -> dict[str, list[str]]:
+        """What else the lab has seen that a reader should know of, by heading."""
+        lists = {
+            "Kin that were registered and have not run": self.never_run,
+            "Earlier runs on its code or rows": self.earlier_runs,
+            "Kin that lost before an arbiter": self.lost_arbitration,
+            f"Other failures in this lab{', the latest' * self.more_other_failures}": self.other_failures,
+        }
+        return {heading: paths for heading, paths in lists.items() if paths}
 
     @property
     def failures(self) -> list[CellStatus]:
@@ -88,7 +100,9 @@ def claim_status(state: State, name: str, most_failures: int | None = None) -> C
                 findings=[finding(state, cell) for cell in confirmed],
                 text="".join(text for text, _ in pieces(state, statement)),
                 cells=views,
-                reused=[view.path for view in views if view.reused and view.path not in {c.path for c in confirmed}],
+                reused=[
+                    view.path for view in views if view.reused and view.path in {*paths} - {c.path for c in confirmed}
+                ],
                 readings=[
                     text for protocol in dict.fromkeys(c.protocol for c in own) for text in readings_of(state, protocol)
                 ],
@@ -129,6 +143,7 @@ def claim_status(state: State, name: str, most_failures: int | None = None) -> C
             path for path, cell in kin.items() if state.stage(cell) in BAD and not cell.failure and path not in cited
         ],
         other_failures=[path for path in everywhere if path not in failures and path not in cited],
+        more_other_failures=len(everywhere) < len(state.listed(kinship.FAILURES)),
         evidence=[cell_status(state, cell) for citation in claim.evidence for cell in citations.cited(state, citation)],
         prior_work=claim.prior_work,
         challenges=record.challenges,

@@ -30,8 +30,10 @@ def finding(state: State, cell: CellRecord) -> Finding:
     assert phase.gate
     places = {place for check in phase.gate.checks for place in tracer.step(phase.name, planned, check.step).places}
     steps = [_step_at(state, *place) for place in sorted(places)]
-    claims = [_claimed(plan, planned.step(check.step), check) for check in phase.gate.checks]
-    setting = [*_inputs(steps), *_variables(planned.variables), *_filters(steps)]
+    claims = [
+        _claimed(plan, planned.step(check.step), check) for check in (one.check for one in tries.at_level(state, cell))
+    ]
+    setting = [*_inputs(steps), *_variables(planned.variables), *_filters(steps), *_scored(state, cell)]
     sentence = ", ".join((*setting, " and ".join(claims)))
     facts = {
         "Hypothesis": plan.hypothesis,
@@ -41,7 +43,7 @@ def finding(state: State, cell: CellRecord) -> Finding:
         "Data and scoring": _who(cell, steps),
         "Attempts": _attempts(state, cell),
         "Advice at registration": " ".join(state.registration(cell.protocol).advice),
-        "Reviews": " ".join(review.wording for review in state.progress(cell.protocol).reviews),
+        "Decisions": " ".join(review.wording for review in state.progress(cell.protocol).reviews),
     }
     told = {heading: text for heading, text in facts.items() if text}
     return Finding(cell=cell.path, sentence=f"{sentence[0].upper()}{sentence[1:]}.", facts=told)
@@ -118,7 +120,7 @@ def _error_rate(state: State, cell: CellRecord) -> Iterator[str]:
         return
     yield f"It is {given.wording}, one-sided."
     if (question := state.question(given.question)).entry:
-        yield f"That question was opened in entry {question.entry}, {by(question.reviewer)}: {question.reason}"
+        yield f'That question was opened in entry {question.entry}, {by(question.reviewer)}: "{question.reason}"'
     for one in tries.at_level(state, cell):
         name = f"`{one.check.step}.{one.check.name}`"
         if one.has_no_rate:
@@ -141,6 +143,13 @@ def _intervals(cell: CellRecord, steps: list[Step], plan: Plan) -> str:
 
     shown = (step for step in steps if any(one.low is not None for one in cell.steps[step.name].metrics.values()))
     return " ".join(dict.fromkeys(f"Those shown for `{step.name}` are {level(step)}." for step in shown))
+
+
+def _scored(state: State, cell: CellRecord) -> Iterator[str]:
+    """A program that drops its hard rows must not be confirmed on them all."""
+    given, scored = cell.profile.units, tries.sample_count(state, cell, sightings.ROWS)
+    if given and scored is not None and scored < given * (1 - sightings.STRAY) and cell.profile.runs_code:
+        yield f"from {int(scored):,} scored of the {given:,} rows given"
 
 
 def _rows(state: State, cell: CellRecord) -> Iterator[str]:

@@ -33,7 +33,7 @@ def next_steps(state: State, protocol: str, stage: Stage) -> list[str]:
         return [
             f"It waits for {other}/{phase}: see " + advise("{status}. Then ", id=other) + advise("{run}.", id=protocol)
         ]
-    return _once_finished(state, protocol, stage) or ["Nothing is owed."]
+    return _once_finished(state, protocol, stage)
 
 
 def _to_admit(state: State, protocol: str) -> list[str]:

@@ -60,7 +60,7 @@ def doubts(state: State, protocol: str) -> Iterator[str]:
         if reuse(state, cell):
             yield f"`{cell.phase}` reuses data, which will raise `reuse`. " + way_to_prospective(state, cell)
         if tries.needs_a_rate(state, cell):
-            why = "a number that the program reports has no error rate, and confirms only on an undivided first try"
+            why = "a count or a program's own number has no error rate, and confirms only on an undivided first try"
             yield f"A pass of `{cell.phase}` will raise `multiplicity`: {why}. {PER_ROW}"
 
 

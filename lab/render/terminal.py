@@ -40,6 +40,7 @@ def front_page(page: Page, view: FrontPage) -> None:
     for item in view.attention:
         page.say(f"{item.id} ({item.state}): {item.why}", 2, "yellow")
         _next(page, item.next, 4)
+    questions(page, view.questions if view.protocols else [])
     for seq in view.recoveries:
         page.say(f"Some entries were lost, and entry {seq} records it: see `lab verify`.", style="yellow")
     if view.unreported:
@@ -61,8 +62,6 @@ def front_page(page: Page, view: FrontPage) -> None:
     page.say(f"{totals}, {count(view.entries, 'entry')}; head {view.head[:12]}.", style="dim")
     if len(view.protocols) < view.totals["protocols"] or len(view.claims) < view.totals["claims"]:
         page.say("These are the latest. `lab status --all` shows every one.", style="dim")
-    for question in view.questions if view.protocols else ():
-        page.say(question.wording, style="dim")
     for fingerprint, name in view.reviewers.items():
         page.say(f"Reviewer: {name} {fingerprint}", style="dim")
     _next(page, view.next, 0)
@@ -113,9 +112,9 @@ def protocol_body(page: Page, view: ProtocolStatus, brief: bool) -> None:
         page.say(f"Ruling: {ruling}", 2)
     for reading in view.readings:
         page.say(f"Reading, fixed in advance: {reading}", 2)
-    _failures(page, view.related_failures)
+    _failures(page, view.related_failures, brief)
     if view.more_related_failures:
-        page.say(f"There are more: `lab status {view.id}`.", 4)
+        page.say(f"`lab status {view.id}` shows more related failures.", 2)
     _reviews(page, view.reviews)
     for place, attempt in enumerate(view.attempts, 1):
         if attempt.cause:
@@ -201,9 +200,9 @@ def _reading(reading: MetricView | None, bar: float | None = None) -> str:
     return with_interval(reading.value, reading.low, reading.high, bar)
 
 
-def _failures(page: Page, failures: list[CellStatus]) -> None:
+def _failures(page: Page, failures: list[CellStatus], brief: bool) -> None:
     told = [failure.path for failure in failures if page.told & {failure.path, failure.path.partition("/")[0]}]
-    if failures:
+    if len(failures) > len(told) * brief:
         page.say("Related failures:" + f" {', '.join(told)} (on this page)" * bool(told), 2, "bold")
     for failure in failures:
         if failure.path not in told:
@@ -232,34 +231,32 @@ def claim(page: Page, view: ClaimStatus, brief: bool = False) -> None:
                     page.say(f"{heading}: {text}", 4)
         opening = "In the author's words" if statement.findings else statement.status.upper()
         page.say(f"{opening}: {statement.text}", 2)
-        for cell in statement.cells:
+        for cell in (cell for cell in statement.cells if not (brief and cell.path in page.told and not cell.failure)):
             _cell(page, cell.path, cell, 4, brief=True)
         if statement.reused and statement.status == "confirmed":
             page.say(f"Not confirmed, as their data had been seen: {', '.join(statement.reused)}", 4, "yellow")
         for reading in statement.readings:
             page.say(f"Reading, fixed in advance: {reading}", 4)
-    _failures(page, view.related_failures)
-    for heading, paths in (
-        ("Kin that were registered and have not run", view.never_run),
-        ("Earlier runs on its code or rows", view.earlier_runs),
-        ("Kin that lost before an arbiter", view.lost_arbitration),
-        ("Other failures in this lab", view.other_failures),
-    ):
-        if paths:
-            page.say(f"{heading}: {', '.join(paths)}", 2)
+    _failures(page, view.related_failures, brief=False)
+    for heading, paths in view.context.items():
+        page.say(f"{heading}: {', '.join(paths)}", 2)
     if view.evidence:
         page.say("Evidence:", 2, "bold")
     for cell in view.evidence:
         _cell(page, cell.path, cell, 4, brief=True)
-    for search in view.prior_work:
-        found = "; ".join(search.found) or "nothing"
-        page.say(f"Self-reported search of {search.where} for '{search.query}' ({search.vocabulary}): {found}", 2)
+    for search in () if brief else view.prior_work:
+        page.say(search.wording, 2)
     for name, text in view.challenges.items():
         page.say(f"Open challenge `{name}`: {text}", 2, "yellow")
     if view.waived:
         page.say(f"Waived: {', '.join(view.waived)}", 2)
     _reviews(page, view.reviews)
     _next(page, view.next, 2)
+
+
+def draft_claim(page: Page, view: ClaimStatus) -> None:
+    page.say("Nothing was recorded. This is how the claim would read.")
+    claim(page, view)
 
 
 def _next(page: Page, steps: list[str], indent: int) -> None:

@@ -23,6 +23,11 @@ class Search(Value):
     where: Prose
     found: tuple[Prose, ...]
 
+    @property
+    def wording(self) -> str:
+        found = "; ".join(self.found) or "nothing"
+        return f"Self-reported search of {self.where} for '{self.query}' ({self.vocabulary}): {found}"
+
 
 class Claim(Value):
     id: Id

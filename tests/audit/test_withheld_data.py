@@ -15,6 +15,7 @@ from tests.models.tiny import save_tiny_model
 NAMES = [f"{first} Quill{last}" for first in ("Ann", "Bo", "Cy") for last in ("ow", "ey", "an", "er")]
 ROWS = [
     {"id": row, "patient": name, "arm": "ab"[row % 2], "age": 40 + row // 2, "dose": 1000.125 + row}
+    | {"dx": ("HIV", "HPV", "HBV")[row % 3]}
     for row, name in enumerate(NAMES)
 ]
 PRIVATE = (b"Quill", b"Jane_Doe", b"1000.125", b"1011.125")
@@ -22,9 +23,11 @@ PROGRAM = """import csv, json, pathlib, sys
 rows = list(csv.DictReader(open(pathlib.Path(sys.argv[0]).with_name("patients.csv"))))
 scans = [path.name for path in pathlib.Path(sys.argv[1]).iterdir()]
 tables = {
-    "scores": [{"id": row["id"], "right": int(row["id"]) % 3 // 2, "kind": "plain"} for row in rows],
+    "scores": [{"id": row["id"], "right": int(row["id"]) % 3 // 2, "kind": "plain", "n": row["id"]} for row in rows],
     "ages": [{"age": row["age"], "guess": 1} for row in rows],
     "renamed": [{"amount": row["dose"]} for row in rows],
+    "short": [{"years": row["age"], "illness": row["dx"]} for row in rows[::-2]],
+    "ordered": [{"group": row["arm"]} for row in rows],
     "quoting": [{"answer": "I think it is " + rows[0]["patient"]}, {"answer": "No idea"}],
     "unselected": [{"who": rows[-1]["patient"]}],
     "paths": [{"path": "in/" + name} for name in scans],
@@ -37,7 +40,7 @@ for name, table in tables.items():
 pathlib.Path("kept.bin").write_bytes(repr(rows).encode("utf-16"))
 print(rows[0])
 """
-COPIES = ("ages", "renamed", "quoting", "unselected", "paths")
+COPIES = ("ages", "renamed", "short", "ordered", "quoting", "unselected", "paths")
 
 
 def write_study(bench):

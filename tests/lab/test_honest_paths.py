@@ -58,7 +58,7 @@ def test_a_correction_confirms_on_the_same_rows_with_one_signature(study):
     study.sign("mended", "multiplicity")
     assert {"prospective", "corrected"} <= set(labels(study.lab.run("mended")))
     claim = study.assert_confirmed("mended", signatures=1)
-    assert "admit and waive multiplicity" in facts(claim)["Reviews"]
+    assert "admit and waive multiplicity" in facts(claim)["Decisions"]
     study.lab.verify()
 
 
@@ -97,6 +97,54 @@ def test_a_new_subject_on_a_known_benchmark_is_prospective(study):
     claim = study.assert_confirmed("february", signatures=0)
     assert "for vendor/model-b" in claim.statements[0].findings[0].sentence
     assert "1 other system had been run on them." in facts(claim)["Rows"]
+
+
+@pytest.mark.parametrize(
+    ("swept", "label"),
+    [
+        ({"for_each": {"setting": [1, 2, 3]}}, "reused-data"),
+        ({"for_each": {"setting": [1], "seed": [0, 1, 2]}}, "reused-data"),
+        ({"for_each": {"setting": [1]}}, "prospective"),
+    ],
+)
+def test_a_new_name_does_not_hide_a_sweep_of_the_same_program(study, swept, label):
+    sweep = ungated(by_table("$model", "$setting", "$seed", **swept))
+    study.run("sweep", items(1, 70), sweep, inputs={"model": {"subject": "baseline"}}, kind="exploratory")
+    best = by_table("$model", 1, "$seed")
+    assert label in labels(study.check("best", items(1, 70), best, inputs={"model": {"subject": "winner"}}))
+
+
+def test_a_gate_on_counts_alone_has_no_error_rate(study):
+    study.run("pilot", items(1, 40), by_column())
+    counts = by_table() | {"gate": gate("score.rows", at_least=100)}
+    assert study.run("many", items(2, 40), counts).state == "passed"
+    assert "`score.rows` has no error rate" in study.confirm("many").challenges["multiplicity"]
+
+
+def test_the_sentence_leaves_out_counts_and_says_when_a_program_dropped_rows(study):
+    checks = [*gate()["checks"], {"metric": "score.rows", "at_least": 10}]
+    dropper = MARKER.replace("open(sys.argv[1]))]", "open(sys.argv[1]))][:60]")
+    study.run("fewer", items(1, 80), by_table() | {"gate": {"checks": checks}}, code=dropper)
+    assert study.confirm("fewer").statements[0].findings[0].sentence == (
+        "On fewer.csv, from 60 scored of the 100 rows given, the share of rows in which `right` is true is above 0.5."
+    )
+
+
+def test_a_failure_of_another_question_is_named_only_by_the_same_method_or_rows(study):
+    study.run("first", items(1, 50))
+    study.lab.question("speech", "Another project.", key=study.signer)
+    for rows, phase in ((items(2, 80), by_table()), (items(1, 50), by_table("other"))):
+        with refused("disclose"):
+            study.check("second", rows, phase, question="speech")
+    status = study.check("second", items(2, 80), by_table("other"), question="speech")
+    assert [cell.path for cell in status.related_failures] == ["first/test/main"]
+
+
+def test_the_reviewer_of_a_correction_is_told_of_the_failures_that_it_does_not_name(study):
+    study.run("pilot", items(1, 50), edit="a pilot")
+    study.run("bug", items(2, 80), code=WRONG)
+    status = study.check("fixed", items(2, 80), edit="a pilot", after=after("bug", "correction"))
+    assert status.awaiting[-1] == "it is also kin to failures in pilot"
 
 
 def test_another_team_joins_a_leaderboard_on_which_some_failed(study):
@@ -169,7 +217,7 @@ def test_simulations_that_share_only_the_default_seed_are_not_kin_and_a_new_ques
         study.lab.question("disease", "Once more.", key=study.signer)
     study.run("epidemic", **simulation("spread", 0), question="disease")
     told = facts(study.assert_confirmed("epidemic", signatures=1))["Error rate"]
-    assert all(part in told for part in ("try 1 of the question disease", "by Ada: Another field.", "no error rate"))
+    assert all(part in told for part in ("try 1 of the question disease", 'Ada: "Another field."', "no error rate"))
     assert [(one.name, one.next_try) for one in study.lab.questions()] == [("main", 2), ("disease", 1)]
     study.lab.verify()
 
