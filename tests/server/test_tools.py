@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 from lab.registration.pinning import Pinner
 from lab.scaffold.guide import GUIDE
 from lab.server import answers, calls
+from lab.server.tokens import Tokens
 from lab.server.tools import TOOLS
 from tests.audit.support import cli
 from tests.docs.pages import page as manual
 from tests.lab.bench import SCORE, command
-from tests.server.clients import in_process, launched, over_stdio
+from tests.server.clients import in_process, launched, over_http, over_stdio, serving
 
 PROTOCOL, SCRIPT, AFTER, CLAIM = re.findall(r"```\w+\n(.*?)```", GUIDE.read_text(), re.DOTALL)
 
@@ -28,12 +29,14 @@ def points(first, right, count=10):
 
 
 @pytest.fixture(params=["stdio", "http"])
-def agent_and_lab(request):
+def agent_and_lab(request, bench):
+    """A lab of its own, since the failures of other tests would count as tries."""
+    lab = bench.lab
     if request.param == "http":
-        served = request.getfixturevalue("served")
-        yield served.agent("ada"), served.lab, "ada"
+        token = Tokens(lab.paths).issue("ada")
+        with serving(lab.root) as url, over_http(url, token) as agent:
+            yield agent, lab, "ada"
     else:
-        lab = request.getfixturevalue("bench").lab
         with over_stdio(lab.root) as agent:
             yield agent, lab, lab.journal.actor
 
