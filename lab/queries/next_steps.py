@@ -8,6 +8,8 @@ from lab.advisor.state import State
 from lab.queries.budget import short_of_level
 from lab.schema.fixes import advise
 
+NOTHING_OWED = "Nothing is owed."
+
 
 def next_steps(state: State, protocol: str, stage: Stage) -> list[str]:
     progress = state.progress(protocol)
@@ -33,7 +35,7 @@ def next_steps(state: State, protocol: str, stage: Stage) -> list[str]:
         return [
             f"It waits for {other}/{phase}: see " + advise("{status}. Then ", id=other) + advise("{run}.", id=protocol)
         ]
-    return _once_finished(state, protocol, stage)
+    return _once_finished(state, protocol, stage) or [NOTHING_OWED]
 
 
 def _to_admit(state: State, protocol: str) -> list[str]:

@@ -12,7 +12,7 @@ from lab.advisor.relations import ANSWERS
 from lab.advisor.sightings import Reuse, other_systems, reuse, seen
 from lab.advisor.state import State
 from lab.queries.budget import TryView, short_of_level, try_view
-from lab.queries.next_steps import next_steps
+from lab.queries.next_steps import NOTHING_OWED, next_steps
 from lab.schema.events import Spent
 from lab.schema.terms import After, Budget, Check
 from lab.schema.value import FixText, Value
@@ -112,6 +112,10 @@ class ProtocolStatus(Value):
     claims: tuple[str, ...]
     unreported: list[str]
     next: list[FixText]
+
+    @property
+    def owes_nothing(self) -> bool:
+        return self.next == [NOTHING_OWED]
 
     @property
     def cells(self) -> list[CellStatus]:

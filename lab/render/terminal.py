@@ -54,7 +54,7 @@ def front_page(page: Page, view: FrontPage) -> None:
         followed = {after.protocol for one in line for after in one.after}
         for one in line:
             is_over = one.id in followed and one.state not in ("registered", "running", "interrupted", "halted")
-            protocol(page, one.replace(next=[]) if is_over else one, brief=True)
+            protocol(page, one.replace(next=[]) if is_over or one.owes_nothing else one, brief=True)
     for claim_view in view.claims:
         claim(page, claim_view, brief=True)
     page.gap()

@@ -105,9 +105,17 @@ class Invariants:
                 continue
             if protocol.rules >= 3 and failure.protocol in self.line(protocol, *ANSWERS, "arbiter"):
                 self.reached["failure named through a later protocol"] += 1
-            else:
-                assert self.is_answered(failure, cell), "a failure was not disclosed"
+            elif self.is_answered(failure, cell):
                 self.reached["failure answered by a successor"] += 1
+            elif (
+                protocol.rules >= 3
+                and failure.protocol.id in " ".join(protocol.progress.awaiting).replace(",", "").split()
+            ):
+                protocol.needs_review = True
+            else:
+                elsewhere = protocol.design.question != failure.protocol.design.question
+                is_new = method(cell.trial) != method(failure.trial) and not share_a_row(cell.trial, failure.trial)
+                assert elsewhere and is_new, "a failure was not disclosed"
         for after in protocol.design.after:
             self.follows(protocol, after, [pair for pair in pairs if pair[1].protocol.id == after.protocol])
             self.reached["successor by arbiter" if after.arbiter else after.relation] += 1

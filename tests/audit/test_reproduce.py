@@ -125,7 +125,8 @@ def test_a_table_that_an_earlier_release_converted_agrees_with_the_program_s_own
 
     recorded = output(pd.DataFrame({"n": [1.0, None], "ok": [None, True]}).to_parquet())
     for written, found in ((b"n,ok\n1,\n,true\n", []), (b"n,ok\n2,\n,false\n", ["the table t differs in n, ok"])):
-        assert list(differences(recorded, output(written, "t.csv"), (blobs, blobs), Allowance(1e-6), False)) == found
+        given = differences(recorded, output(written, "t.csv"), (blobs, blobs), Allowance(1e-6), False)
+        assert [one.text for one in given] == found
 
 
 def test_a_withheld_interval_is_not_given_away(tmp_path):
