@@ -31,9 +31,10 @@ def is_held(path: Path) -> bool:
 
 
 @contextmanager
-def holding(path: Path, seconds: float = math.inf) -> Iterator[int | None]:
+def holding(path: Path, seconds: float = math.inf, *, makes_folder: bool = True) -> Iterator[int | None]:
     """The locked descriptor, or None if `seconds` pass first. A child that inherits it keeps the lock."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if makes_folder:
+        path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
         deadline = time.monotonic() + seconds
         while not (had := _take(file, fcntl.LOCK_EX)) and time.monotonic() < deadline:
@@ -55,7 +56,7 @@ class WriteLock:
             return
         with ExitStack() as stack:
             with on_disk(f"lock {self._path.parent}"):
-                descriptor = stack.enter_context(holding(self._path, TIMEOUT_SECONDS))
+                descriptor = stack.enter_context(holding(self._path, TIMEOUT_SECONDS, makes_folder=False))
             if descriptor is None:
                 raise Unavailable(
                     f"Another process has held {self._path} for {TIMEOUT_SECONDS:g} seconds.",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from instruments import Column, Data, InputError, Table
+from instruments.data import find_column
 from instruments.stats.base import Estimator
 from instruments.stats.options import Levels, Names, cluster_columns, free_keys, join_columns, require_columns
 
@@ -52,7 +53,7 @@ class TwoConditions(Estimator):
         if self.y:
             return join_columns(self.x.table, self.y.table, self.pair, self.where, "pair")
         others = free_keys(self.x.table.keys, self.where, besides=[self.between])
-        if not (self.pair or (others and self.between in self.x.table.keys)):
+        if not (self.pair or (others and find_column(self.between or "", self.x.table.keys))):
             message = f"Nothing says which rows of {self.x.table.ref} form a pair."
             fix = "Name the column that they share, as in `pair: seed`. For a contrast without pairs: `paired: false`."
             raise InputError(message, fix, option="pair")

@@ -61,9 +61,19 @@ def unpaired_metric(values: tuple[Floats, Floats], clusters: tuple[Codes, Codes]
         return rates.metric(joint.value, exact)
     if joint.is_constant:
         return CONSTANT
+    exact = partial(unpaired_ends, _at_worst(first, one), _at_worst(second, other))
     are_apart = joint.clusters == first.clusters + second.clusters
     ends: Ends = partial(difference_ends, first, second) if are_apart else joint.ends
     return rates.metric(joint.value, _of_shares(exact, ends) if are_shares else ends, first.caveat or second.caveat)
+
+
+def _at_worst(side: Jackknife, counts: tuple[int, int]) -> tuple[int, int]:
+    """Its ones and zeros. With no spread to go by, assume that a cluster's rows always agree."""
+    if not side.is_constant:
+        return counts
+    clusters = round(side.effective)
+    ones = round(clusters * counts[0] / max(sum(counts), 1))
+    return ones, clusters - ones
 
 
 def _of_shares(exact: Ends, clustered: Ends) -> Ends:

@@ -1,6 +1,6 @@
 """Option types that the statistics share, and the checks that need only a table's declared shape."""
 
-import math
+import sys
 from collections.abc import Collection, Iterable, Sequence
 from typing import Annotated
 
@@ -25,7 +25,7 @@ def as_list(value: object) -> Sequence[object]:
 
 
 def _is_scalar(value: object) -> bool:
-    return isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
+    return isinstance(value, str) or (isinstance(value, int | float) and abs(value) <= sys.float_info.max)
 
 
 def _valid_filter(where: dict[str, JsonValue]) -> dict[str, JsonValue]:
@@ -78,8 +78,10 @@ def no_such_column(name: str, ref: str, known: Iterable[object], option: str | N
 def free_keys(keys: Iterable[str], where: Where, besides: Collection[str | None] = ()) -> tuple[str, ...]:
     """The keys that still vary once the filter has run."""
     wanted = {name: test.get("exactly", ()) if isinstance(test, dict) else test for name, test in where.items()}
-    fixed = {name for name, allowed in wanted.items() if len(as_list(allowed)) == 1}
-    return tuple(key for key in keys if key not in fixed and key not in besides)
+    fixed = (name for name, allowed in wanted.items() if len(as_list(allowed)) == 1)
+    keys = tuple(keys)
+    settled = {find_column(name, keys) for name in (*fixed, *besides) if name}
+    return tuple(key for key in keys if key not in settled)
 
 
 def cluster_columns(cluster: Names, keys: tuple[str, ...]) -> tuple[str, ...]:

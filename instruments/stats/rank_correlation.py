@@ -61,11 +61,14 @@ class RankCorrelation(Bootstrapped):
         import numpy as np
 
         from instruments.stats.pairs import Pairs
-        from instruments.stats.rows import effective_count
+        from instruments.stats.rounding import tied
+        from instruments.stats.rows import effective_count, require_varying
 
         keys, cluster = self._layout()
         pairs = Pairs.of_tables(self.x.table, self.y.table, keys, self.where)
         x, y = pairs.first.varying(self.x.name), pairs.second.varying(self.y.name)
+        for values, name in ((x, self.x.name), (y, self.y.name)):
+            require_varying(tied(values), repr(name))
         clusters = pairs.clusters(cluster)
         sizes = np.bincount(clusters)
         self.require_clusters(len(sizes), effective_count(sizes))

@@ -170,6 +170,8 @@ class Rows:
             if not (same := (labels := values.as_labels(column)) == label).any():
                 same = labels.str.lstrip(" ") == label  # As in `1, control`.
             return same.to_numpy()
+        if type(wanted) is int and pd.api.types.is_integer_dtype(column):  # Floats would merge large ids.
+            return (column == wanted).to_numpy(dtype=bool, na_value=False)
         found: Mask = self.parsed(name) == self._in_its_precision(name, wanted)
         return found
 

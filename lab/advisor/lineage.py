@@ -234,7 +234,8 @@ def _profile(
         exact: _sorted(one for of, one in everything.likenesses if of == exact)
         for exact, _ in sorted(everything.likenesses)
     }
-    touches = everything.rows | everything.other_rows | (everything.files or programs) | everything.entry_points
+    touches = everything.rows | everything.other_rows | (everything.files or programs)
+    touches |= everything.entry_points if rules >= 3 else everything.entry_points - programs
     touches.update(*likenesses.values())
     units = [count for exact, count in behind.units if exact in behind.rows]
     return Profile(

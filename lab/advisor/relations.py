@@ -53,7 +53,8 @@ def _is_elsewhere(state: State, cell: CellRecord, failure: CellRecord) -> bool:
     """Whether the failure is of another question and other rows, and only a program or a measure is the same."""
     near = kinship.sharing_rows(state, cell.profile, (*cell.profile.rows, *cell.profile.other_rows))
     is_another = state.plan(cell.protocol).question != state.plan(failure.protocol).question
-    return is_another and cell.profile.method != failure.profile.method and set(near).isdisjoint(failure.profile.rows)
+    theirs = failure.profile.lists_of(failure.profile.rows)
+    return is_another and cell.profile.method != failure.profile.method and set(near).isdisjoint(theirs)
 
 
 def mended(state: State, protocol: str) -> list[str]:

@@ -158,9 +158,11 @@ def _of_seeds(state: State, cell: CellRecord, counts: Counts) -> Reuse | None:
 
     def draws(seed: int | None) -> Iterator[Sighting]:
         yield from (s for s in _sightings(state, code, counts) if seed is None or not s.seeds or seed in s.seeds)
-        if profile.runs_code and (cell.rules < 3 or seed not in (None, DEFAULT_SEED)):
-            others = _sightings(state, [NO_ROWS], counts)
-            yield from (s for s in others if (s.exploratory and s.seeds if seed is None else seed in s.seeds))
+        shared = {DEFAULT_SEED} if cell.rules >= 3 else set()  # Unrelated programs all draw that one.
+        for other in _sightings(state, [NO_ROWS], counts) if profile.runs_code else ():
+            # A program that is given no seed may have the best of those explored typed into it.
+            if (theirs := set(other.seeds) - shared) and (other.exploratory if seed is None else seed in theirs):
+                yield other
 
     seeds = profile.seeds or (None,)
     drawn = [found for seed in seeds if (found := [*draws(seed)])]

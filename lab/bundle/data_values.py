@@ -17,6 +17,7 @@ _LONG = range(6, 65)  # Shorter values meet by chance, and longer ones are known
 _FEWEST_LONG = 3
 _SHORTEST_TELLING = 3  # Of values that all come from one column, such as `HIV` or `70000`.
 _FEWEST_IN_ORDER = 10  # Fewer values of any kind can come in the same order by chance.
+_MOST_SPREAD = 10  # Numbers for each one used, in a column that numbers rows.
 _CHUNK_CHARACTERS = 1 << 20
 
 
@@ -62,11 +63,12 @@ class DataValues:
     def has_column_of(self, frame: pd.DataFrame, keys: Collection[str] = ()) -> bool:
         """Whether a column is mostly the data's: under the same name, or by values that do not meet by chance.
 
-        A column of `keys`, or `id`, may share its name, since results are numbered as the data is.
+        A column of `keys`, or `id`, may share its name if it only numbers the results as the data is numbered.
         """
         columns = _columns_of(frame)
         has_whole_rows = any(header <= columns.keys() for header in self._headers)
-        numbering = set() if has_whole_rows else {"id", *map(str.casefold, keys)}
+        named = set() if has_whole_rows else {"id", *map(str.casefold, keys)} & columns.keys()
+        numbering = {name for name in named if _is_numbering(columns[name])}
         for label, column in frame.items():
             values = columns[name := str(label).casefold()]
             if name not in numbering and self._is_renamed(column, values):
@@ -99,13 +101,20 @@ def _columns_of(frame: pd.DataFrame) -> dict[str, set[str]]:
     return {str(name).casefold(): set(map(_spelt, set(map(str, column.dropna())))) for name, column in frame.items()}
 
 
+def _is_numbering(values: set[str]) -> bool:
+    """As `q17` to `q40` are, and postcodes are not."""
+    telling = [re.search(r"\d{1,18}$", value) for value in values if len(value) >= _SHORTEST_TELLING]
+    numbers = [int(found[0]) for found in telling if found]
+    return len(numbers) == len(telling) and (not numbers or max(numbers) - min(numbers) < _MOST_SPREAD * len(values))
+
+
 def _counts_rows(column: pd.Series, values: set[str]) -> bool:
     return len(values) == len(column) and any(values == set(map(str, range(n, n + len(values)))) for n in (0, 1))
 
 
 def _order_of(column: pd.Series) -> int:
-    codes, distinct = column.factorize()
-    return hash((codes.tobytes(), *(_spelt(str(value)) for value in distinct)))
+    codes, distinct = pd.Series([*map(str, column)], dtype=object).where(column.notna().to_numpy()).factorize()
+    return hash((codes.tobytes(), *map(_spelt, distinct)))
 
 
 def _spelt(value: str) -> str:

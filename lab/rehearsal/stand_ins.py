@@ -62,7 +62,9 @@ def pin_stand_ins(
     draft: Submission, given: Mapping[str, Input], reserved: list[EvaluationRows], scratch: Path, blame: Blame
 ) -> StandIns:
     """The paths in `given` are absolute, or on the hub."""
-    pinner = Pinner(scratch, scratch, draft.pinner.own_folders, draft.pinner.find_result)
+    pinner = Pinner(
+        scratch, scratch, draft.pinner.own_folders, draft.pinner.find_result, draft.pinner.recorded_formerly
+    )
     stand_ins = {name: _pin(draft.plan, pinner, name, stand_in, blame) for name, stand_in in given.items()}
     pins = {**draft.plan.inputs, **{name: pin for name, (pin, _) in stand_ins.items()}}
     lists = RowLists(Blobs(draft.paths.blobs), draft.pinner.row_lists | pinner.row_lists)

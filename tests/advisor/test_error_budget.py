@@ -25,18 +25,19 @@ def next_try(author):
 
 
 def fooled(rules, labs):
-    """The share of labs, and the most that simulation error lets a true 5% come to."""
-    outcomes = [is_fooled(strategy, seed, rules, ROUNDS) for strategy in STRATEGIES for seed in range(labs)]
-    return sum(outcomes) / len(outcomes), 0.05 + 2 * sqrt(0.05 * 0.95 / len(outcomes))
+    """The share of labs, the most that simulation error lets a true 5% come to, and the worst strategy's count."""
+    counts = [sum(is_fooled(strategy, seed, rules, ROUNDS) for seed in range(labs)) for strategy in STRATEGIES]
+    total = labs * len(counts)
+    return sum(counts) / total, 0.05 + 2 * sqrt(0.05 * 0.95 / total), max(counts)
 
 
 def test_authors_with_no_true_effect_fool_at_most_one_lab_in_twenty():
-    share, bound = fooled(RULES_VERSION, 20)
-    assert 0 < share <= bound
+    share, bound, worst = fooled(RULES_VERSION, 20)
+    assert 0 < share <= bound and worst <= 4
 
 
 def test_the_same_authors_fool_version_2_far_more_often():
-    share, bound = fooled(2, 4)
+    share, bound, _ = fooled(2, 4)
     assert share > 2 * bound
 
 

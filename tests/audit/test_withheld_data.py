@@ -4,9 +4,11 @@ import json
 import subprocess
 from shutil import unpack_archive
 
+import pandas as pd
 import pytest
 
 from lab import BadInput, Lab
+from lab.bundle.data_values import DataValues
 from lab.store.snapshots import stored_files
 from tests.audit.test_privacy import readable
 from tests.lab.bench import command
@@ -147,4 +149,14 @@ def test_stock_tools_miss_no_piece_of_a_large_file(bench, tmp_path):
     sums = (folder / "SHA256SUMS").read_text()
     for piece in (pieces[0], pieces[-1]):
         (folder / "SHA256SUMS").write_text(sums.replace(f"{piece}  files/{piece}\n", ""))
-        assert piece in subprocess.run(["sh", folder / "check.sh"], capture_output=True, text=True).stderr
+        done = subprocess.run(["sh", folder / "check.sh"], capture_output=True, text=True)
+        assert done.returncode == 5 and piece in done.stderr
+
+
+@pytest.mark.parametrize(("step", "is_copy"), [(1, False), (977, True)], ids=["row-numbers", "postcodes"])
+def test_an_id_column_is_a_copy_unless_it_only_numbers_the_rows(tmp_path, step, is_copy):
+    ids = [48213 + step * row for row in range(12)]
+    rows = ({"id": one, "choices": ["a", "b"], "more": {"a": one % 2}} for one in ids)
+    (path := tmp_path / "data.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (values := DataValues([])).add_file(path)
+    assert values.has_column_of(pd.DataFrame({"id": ids, "ranks": [[row] for row in range(12)]})) == is_copy

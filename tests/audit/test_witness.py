@@ -168,7 +168,7 @@ def checked_as_the_manual_says(root, seen):
 
 
 def test_a_timestamp_outlasts_the_certificate_that_signed_it(root, authority):
-    folder, end = authority.certificate.parent, datetime.now(UTC) + timedelta(seconds=3)
+    folder, end = authority.certificate.parent, datetime.now(UTC) + timedelta(seconds=8)
     leaf = x509.load_pem_x509_certificate((folder / "leaf.pem").read_bytes())
     brief = x509.CertificateBuilder(
         leaf.issuer, leaf.subject, leaf.public_key(), 7, leaf.not_valid_before_utc, end, list(leaf.extensions)

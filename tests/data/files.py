@@ -1,4 +1,6 @@
 import io
+import re
+import zipfile
 
 from openpyxl import Workbook
 
@@ -16,5 +18,9 @@ def workbook(*sheets):
         sheet = book.create_sheet()
         for row in rows:
             sheet.append(list(row))
-    book.save(content := io.BytesIO())
+    book.save(saved := io.BytesIO())
+    with zipfile.ZipFile(saved) as dated, zipfile.ZipFile(content := io.BytesIO(), "w") as undated:
+        for name in dated.namelist():  # With no dates, a seeded test damages the same bytes each time.
+            part = re.sub(rb"<dcterms:.*</dcterms:modified>", b"", dated.read(name))
+            undated.writestr(zipfile.ZipInfo(name), part, zipfile.ZIP_DEFLATED)
     return content.getvalue()

@@ -364,10 +364,10 @@ def test_no_review_changes_a_verdict(bench):
         bench.lab.approve("first", follow_up=True, clear_rows=True)
 
 
-@pytest.mark.parametrize(("seed", "script"), [("$seed", OTHER), (2, SCORE)], ids=["a-comment", "typed-in"])
-def test_an_explored_seed_is_not_made_fresh(bench, seed, script):
+@pytest.mark.parametrize("seed", ["$seed", 2], ids=["passed-as-seed", "typed-in"])
+def test_a_comment_does_not_make_an_explored_seed_fresh(bench, seed):
     bench.run("explore", {"look": ungated(0.9, "$seed", for_each={"seed": [1, 2]})}, rows=None, kind="exploratory")
-    winner = bench.register("winner", {"test": gated(0.9, seed)}, script=script, rows=None, seed=2)
+    winner = bench.register("winner", {"test": gated(0.9, seed)}, script=OTHER, rows=None, seed=2)
     assert "reused-data" in winner.phases["test"].cells["main"].labels
     assert "no run has drawn" in winner.advice[-1]
 

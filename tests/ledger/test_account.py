@@ -206,3 +206,10 @@ def test_a_damaged_remembered_head_is_reported_and_a_deleted_one_learnt_again(le
     cut_back(ledger.folder, 4)
     with pytest.raises(Tampered, match="cut short"):
         audit(ledger.folder)
+
+
+def test_writing_to_a_ledger_that_has_moved_leaves_no_folder_in_its_place(ledger):
+    ledger.folder.rename(ledger.folder.with_name("moved"))
+    with pytest.raises(Unavailable):
+        add(ledger, "late")
+    assert not ledger.folder.exists()

@@ -103,14 +103,16 @@ def test_every_tool_gives_all_four_hints_as_the_manual_does(served):
 
 
 def test_a_call_that_outlasts_a_clients_patience_goes_on_and_is_collected(bench, monkeypatch):
-    downloaded, pin = threading.Event(), Pinner.pin
-    monkeypatch.setattr(Pinner, "pin", lambda *arguments: downloaded.wait() and pin(*arguments))
+    begun, downloaded, pin = threading.Event(), threading.Event(), Pinner.pin
+    monkeypatch.setattr(Pinner, "pin", lambda *arguments: begun.set() or (downloaded.wait() and pin(*arguments)))
     with in_process(bench.lab) as agent:
         file = agent.protocol("large")
         with monkeypatch.context() as patch:
             patch.setattr(calls, "PATIENCE_SECONDS", 0.05)
             patch.setattr(calls, "MAX_TICKETS", 3)
-            slow = agent("register", file=file), agent("check", file="absent.yaml"), agent("files")
+            slow = [agent("register", file=file)]
+            assert begun.wait(60)
+            slow += agent("check", file="absent.yaml"), agent("files")
             assert [answer["state"] for answer in slow] == ["working"] * 3
             assert "collect(ticket=1)" in agent.error("register", file=file)["fix"]
         assert agent("collect", ticket=1, wait=0) == slow[0]

@@ -44,15 +44,18 @@ class Errors:
     ratio: np.ndarray
     noise: np.ndarray  # The standard error of that.
     given: float  # The share of trials that had an interval. One that is withheld passes no check.
+    trials: int = 1
 
     @classmethod
     def of(cls, trials, given=1.0):
         scaled = np.asarray(trials) / LEVELS[:, None]
-        return cls(scaled.mean(axis=0), scaled.std(axis=0) / np.sqrt(len(scaled)), given)
+        return cls(scaled.mean(axis=0), scaled.std(axis=0) / np.sqrt(len(scaled)), given, len(scaled))
 
     @property
     def holds(self):
-        return self.given > 0.3 and bool((self.ratio <= 1 + 3 * self.noise + 1e-9).all())
+        # Errors raise the observed noise, and must not excuse themselves by it.
+        noise = np.minimum(self.noise, np.sqrt((1 - LEVELS) / (LEVELS * self.trials))[:, None])
+        return self.given > 0.3 and bool((self.ratio <= 1 + 3 * noise + 1e-9).all())
 
 
 @dataclass(frozen=True)

@@ -121,3 +121,11 @@ def test_clusters_that_are_copies_give_no_narrow_interval(bench):
     ):
         metric = bench.metrics(step, 0.025)[name]
         assert (metric.low, metric.at_level) == (None, None) and "constant across clusters" in metric.reason
+
+
+def test_a_side_that_is_all_zeros_counts_as_its_clusters(bench):
+    site, row = np.divmod(np.arange(4000), 100)
+    table = bench.table({"hit": (site < 20) & (row <= site % 10), "arm": np.where(site < 20, "a", "b"), "site": site})
+    options = {"between": "arm", "levels": ("a", "b"), "paired": False, "cluster": "site"}
+    found = bench.metrics(Contrast(x=column(table, "hit"), **options))["difference"]
+    assert abs(found.value) == pytest.approx(0.055) and found.low < 0 < found.high

@@ -137,3 +137,15 @@ def test_a_malformed_filter_is_refused(bench, where):
 def test_an_expression_in_a_filter_is_only_text(bench):
     with pytest.raises(InputError, match="holds numbers"):
         bench.run(Mean(x=column(bench.table(FILTERED), "x"), where={"layer": "> 3"}))
+
+
+def test_a_filter_tells_large_whole_numbers_apart_and_refuses_endless_ones(bench):
+    x = bench.column([1, 2, 3, 101, 102, 103], id=[2**60 + 1] * 3 + [2**60 + 2] * 3)
+    assert bench.metrics(Mean(x=x, where={"id": 2**60 + 1}))["estimate"].value == 2
+    with pytest.raises(ValueError, match="takes a value"):
+        Mean(x=x, where={"id": 10**400})
+
+
+def test_a_filter_in_another_letter_case_still_settles_a_key(bench):
+    table = bench.table({"opt": [*"aaabbb"], "seed": [0, 1, 2] * 2, "x": [1, 2, 3, 7, 8, 9]}, keys=("opt", "seed"))
+    assert bench.metrics(Mean(x=column(table, "x"), where={"Opt": "a"}))["estimate"].value == 2

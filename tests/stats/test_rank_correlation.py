@@ -134,3 +134,8 @@ def test_a_rows_influence_is_the_derivative_of_rho_in_its_weight(rng):
     spearman = Spearman(x, y, np.arange(30))
     slopes = (spearman(1 + 1e-6 * np.eye(30)) - spearman(np.ones((1, 30)))) / 1e-6
     assert influence(x, y) == pytest.approx(slopes, abs=1e-7)
+
+
+def test_a_column_that_varies_by_round_off_alone_is_constant(bench):
+    table = bench.table({"x": [0.3, 0.3 + 3e-14] * 15, "y": range(30)})
+    assert "constant" in bench.reason(RankCorrelation(x=column(table, "x"), y=column(table, "y")))
