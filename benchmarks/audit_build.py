@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.ledger_build import append_in_bulk
+from instruments.data.codes import of_hashes
 from lab import Lab, Refused
 from lab.advisor import RULES_VERSION, stages
 from lab.advisor.decide import decide
@@ -26,7 +27,7 @@ from lab.schema.claim import Claim
 from lab.schema.plan import Plan
 from lab.schema.value import digest
 from lab.store.journal import as_stored, body_of, event_of
-from lab.store.row_lists import encode
+from lab.store.row_lists import encode_codes
 
 SCRIPT = """import json
 json.dump({"accuracy": 0.9}, open("metrics.json", "w"))
@@ -101,7 +102,9 @@ class Grower:
     def _plan(self, name: str, like: str, is_exploratory: bool) -> Plan:
         fields = self.state.plan(like).as_json() | {"id": name}
         owner = "shared" if is_exploratory else name
-        _, rows = encode([hashlib.sha256(f"{owner} {row}".encode()).hexdigest() for row in range(self.rows)])
+        _, rows = encode_codes(
+            of_hashes([hashlib.sha256(f"{owner} {row}".encode()).hexdigest() for row in range(self.rows)])
+        )
         fields["inputs"]["script"]["files"]["score.py"] = self._store(f"{SCRIPT}# {name}\n")
         fields["inputs"]["points"]["files"]["points.csv"] = self._store(f"id\n{owner}\n")
         for content in rows.values():  # The last lists any others.

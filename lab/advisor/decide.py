@@ -17,6 +17,7 @@ from lab.advisor.rules import (
 )
 from lab.advisor.state import State
 from lab.schema import events
+from lab.schema.errors import Refused
 
 
 def decide(state: State, proposal: events.Event, seq: int, rules: int) -> events.Event:
@@ -75,3 +76,14 @@ def _in_a_run(state: State, proposal: events.RunEvent) -> events.Event:
     phase = plan.phase[proposal.phase]
     judgement = judge(plan, phase, phase.cell[proposal.cell], state.cell(proposal.path).steps, proposal.crash)
     return proposal.replace(verdict=judgement.verdict, surprises=judgement.surprises)
+
+
+def refusal_of(proposal: events.Event, refused: Refused) -> events.Refusal:
+    return events.Refusal(
+        rule=refused.code,
+        message=refused.message,
+        fix=str(refused.fix),
+        entry=refused.entry,
+        proposed=proposal.kind,
+        proposal=proposal.as_json(),
+    )

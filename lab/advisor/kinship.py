@@ -23,6 +23,11 @@ def sharing_rows(state: State, profile: Profile, rows: Iterable[str]) -> list[st
     return list(dict.fromkeys(other for one in profile.lists_of(rows) for other in state.listed(f"near {one}")))
 
 
+def near_any_rows(state: State, profile: Profile) -> list[str]:
+    """Rows that another cell was judged on count, whatever this one calls them."""
+    return sharing_rows(state, profile, (*profile.rows, *profile.other_rows))
+
+
 def twins(state: State, cell: CellRecord) -> Iterator[CellRecord]:
     return _others(state, cell, twin_keys_of(cell.profile, sharing_rows(state, cell.profile, cell.profile.rows)))
 
@@ -60,8 +65,7 @@ def _of_other_systems(cell: CellRecord, other: CellRecord) -> bool:
 
 
 def _reach(state: State, profile: Profile) -> list[str]:
-    # Rows that another cell was judged on make it kin, whatever this one calls them.
-    near = sharing_rows(state, profile, (*profile.rows, *profile.other_rows))
+    near = near_any_rows(state, profile)
     return [*profile.kin_keys, *(f"{scope} {rows}" for scope in profile.row_scopes for rows in near)]
 
 

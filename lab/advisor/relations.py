@@ -51,10 +51,10 @@ def standing(state: State, protocol: str, rules: int) -> Standing:
 
 def _is_elsewhere(state: State, cell: CellRecord, failure: CellRecord) -> bool:
     """Whether the failure is of another question and other rows, and only a program or a measure is the same."""
-    near = kinship.sharing_rows(state, cell.profile, (*cell.profile.rows, *cell.profile.other_rows))
-    is_another = state.plan(cell.protocol).question != state.plan(failure.protocol).question
-    theirs = failure.profile.lists_of(failure.profile.rows)
-    return is_another and cell.profile.method != failure.profile.method and set(near).isdisjoint(theirs)
+    own, theirs = cell.profile, failure.profile
+    if state.plan(cell.protocol).question == state.plan(failure.protocol).question or own.method == theirs.method:
+        return False
+    return set(kinship.near_any_rows(state, own)).isdisjoint(theirs.lists_of(theirs.rows))
 
 
 def mended(state: State, protocol: str) -> list[str]:

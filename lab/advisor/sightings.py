@@ -219,7 +219,7 @@ def way_to_prospective(state: State, cell: CellRecord) -> str:
 def earlier_runs(state: State, cell: CellRecord) -> list[str]:
     """The other protocols and the rehearsals that had run on its code or rows when it started."""
     profile = cell.profile
-    keys = (*profile.files, *kinship.sharing_rows(state, profile, (*profile.rows, *profile.other_rows)))
+    keys = (*profile.files, *kinship.near_any_rows(state, profile))
     found = _sightings(state, keys, lambda one: one.entry < (cell.started or 0) and one.protocol != cell.protocol)
     return list(dict.fromkeys(sighting.protocol for sighting in sorted(found, key=lambda one: one.entry)))
 

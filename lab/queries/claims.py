@@ -94,15 +94,14 @@ def claim_status(state: State, name: str, most_failures: int | None = None) -> C
         cited |= cells
         views = [cell_status(state, cell) for cell in cells.values()]
         confirmed = confirmed_by(state, statement, own)
+        unconfirmed = {*paths} - {cell.path for cell in confirmed}
         statements.append(
             StatementView(
                 status=statement.status,
                 findings=[finding(state, cell) for cell in confirmed],
                 text="".join(text for text, _ in pieces(state, statement)),
                 cells=views,
-                reused=[
-                    view.path for view in views if view.reused and view.path in {*paths} - {c.path for c in confirmed}
-                ],
+                reused=[view.path for view in views if view.reused and view.path in unconfirmed],
                 readings=[
                     text for protocol in dict.fromkeys(c.protocol for c in own) for text in readings_of(state, protocol)
                 ],

@@ -30,9 +30,7 @@ def finding(state: State, cell: CellRecord) -> Finding:
     assert phase.gate
     places = {place for check in phase.gate.checks for place in tracer.step(phase.name, planned, check.step).places}
     steps = [_step_at(state, *place) for place in sorted(places)]
-    claims = [
-        _claimed(plan, planned.step(check.step), check) for check in (one.check for one in tries.at_level(state, cell))
-    ]
+    claims = [_claimed(plan, planned.step(one.check.step), one.check) for one in tries.at_level(state, cell)]
     setting = [*_inputs(steps), *_variables(planned.variables), *_filters(steps), *_scored(state, cell)]
     sentence = ", ".join((*setting, " and ".join(claims)))
     facts = {

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from instruments import traits
 from lab.advisor import RULES_VERSION
-from lab.advisor.decide import decide
+from lab.advisor.decide import decide, refusal_of
 from lab.advisor.evolve import evolve
 from lab.advisor.state import Changes, State
 from lab.schema import events
@@ -128,15 +128,7 @@ class Journal:
             try:
                 event = decide(state, proposal, writer.head.seq + 1, RULES_VERSION)
             except Refused as refused:
-                refusal = events.Refusal(
-                    rule=refused.code,
-                    message=refused.message,
-                    fix=str(refused.fix),
-                    entry=refused.entry,
-                    proposed=proposal.kind,
-                    proposal=proposal.as_json(),
-                )
-                self._append(writer, state, refusal)
+                self._append(writer, state, refusal_of(proposal, refused))
                 raise
             once_accepted()
             return self._append(writer, state, event)

@@ -22,15 +22,8 @@ ROWS_A_PIECE = 16_384
 _HASHES, _PIECES = b"\0", b"\1"  # A file's first byte.
 
 
-def encode(hashes: Sequence[str], first_row: int = 0) -> tuple[RowSet, dict[str, bytes]]:
-    """With the files to store, by hash."""
-    from instruments.data.codes import of_hashes
-
-    return encode_codes(of_hashes(hashes), first_row)
-
-
 def encode_codes(codes: Codes, first_row: int = 0, *, skipping_zeros: bool = False) -> tuple[RowSet, dict[str, bytes]]:
-    """A row that is skipped keeps its number."""
+    """With the files to store, by hash. A row that is skipped keeps its number."""
     import numpy as np
 
     files = {}

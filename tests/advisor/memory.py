@@ -7,8 +7,9 @@ import hashlib
 from collections import Counter
 from typing import NamedTuple
 
+from instruments.data.codes import of_hashes
 from lab.advisor import RULES_VERSION
-from lab.advisor.decide import decide
+from lab.advisor.decide import decide, refusal_of
 from lab.advisor.evolve import evolve
 from lab.advisor.pins import pins_of
 from lab.advisor.rules.review import subject_of
@@ -48,14 +49,7 @@ class MemoryLab:
         try:
             event = decide(self.state, proposal, seq, self.rules)
         except Refused as refused:
-            event = events.Refusal(
-                rule=refused.code,
-                message=refused.message,
-                fix=str(refused.fix),
-                entry=refused.entry,
-                proposed=proposal.kind,
-                proposal=proposal.as_json(),
-            )
+            event = refusal_of(proposal, refused)
         records = evolve(self.state, event, seq, self.rules).records
         self.state.apply(records)
         self.entries.append(Entry(seq, self.rules, proposal, event, records))
@@ -68,7 +62,7 @@ class MemoryLab:
 
     def row_set(self, rows):
         """Rows are whole numbers, each of which stands for its own hash."""
-        found, files = row_lists.encode([f"{row:016x}" for row in rows])
+        found, files = row_lists.encode_codes(of_hashes([f"{row:016x}" for row in rows]))
         self.blobs |= files
         self.rows[found.sha256] = frozenset(rows)
         return found

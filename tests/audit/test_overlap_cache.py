@@ -3,9 +3,10 @@ import random
 
 import pytest
 
+from instruments.data.codes import of_hashes
 from lab.registration import overlap_cache
 from lab.registration.overlap_cache import OverlapCache
-from lab.store.row_lists import RowLists, encode
+from lab.store.row_lists import RowLists, encode_codes
 from tests.lab.bench import SCORE, refused
 
 
@@ -15,7 +16,7 @@ def _small_batches(monkeypatch):
 
 
 def stored(lab, rows):
-    found, files = encode([hashlib.sha256(str(row).encode()).hexdigest() for row in rows])
+    found, files = encode_codes(of_hashes([hashlib.sha256(str(row).encode()).hexdigest() for row in rows]))
     lab.blobs.put_all(files.values())
     return found.sha256
 

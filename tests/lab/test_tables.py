@@ -7,10 +7,11 @@ from hashlib import sha256
 
 import pandas as pd
 
+from instruments.data.codes import of_hashes
 from lab.registration.pinning import Pinner
 from lab.render.tables import print_csv
 from lab.schema.draft import Input
-from lab.store.row_lists import RowLists, encode
+from lab.store.row_lists import RowLists, encode_codes
 from ledger import Blobs
 
 WRITTEN = 'id,guess,note\r\nq0,1, Paris\r\nq1,,"1,000"\r\nq2,3.10,=1+1\r\nq3,3.1,None\r\n'
@@ -64,11 +65,11 @@ def test_rows_that_an_earlier_release_hashed_otherwise_are_still_seen(tmp_path):
     old = [sha256(content).hexdigest() for content in (b"cot", zipped)]
     lists = RowLists(blobs := Blobs(tmp_path / "blobs"))
     recorded = lists.whole_hashes(blobs.put_bytes("".join(f"{row}\n" for row in old).encode()))
-    assert lists.whole_hashes(*blobs.put_all(encode(old)[1].values())) == []
+    assert lists.whole_hashes(*blobs.put_all(encode_codes(of_hashes(old))[1].values())) == []
     (scratch := tmp_path / "scratch").mkdir()
     pinner = Pinner(tmp_path, scratch, (), None, lambda hashes: hashes.intersection(recorded))
     assert pinner.pin("a", Input(data="a.csv"))[0].rows.count == 3
-    assert pinner.pin("b", Input(data="a.csv.gz", rows=(1, 3)))[0].rows == encode(old[1:])[0]
+    assert pinner.pin("b", Input(data="a.csv.gz", rows=(1, 3)))[0].rows == encode_codes(of_hashes(old[1:]))[0]
 
 
 def test_check_says_what_a_program_must_know_of_its_data(bench):
