@@ -12,7 +12,7 @@ from pathlib import Path
 from instruments import Data, Files, InputError
 from instruments.command.interpreter import examine
 from instruments.command.launch import is_python
-from instruments.command.options import METRICS_FILE, CommandOptions, Value
+from instruments.command.options import METRICS_FILE, CommandOptions, Joined, Value
 from instruments.command.places import first_line, is_within, placed_source, search_path, source_of
 from instruments.command.syntax import check_syntax
 from instruments.data import is_tabular
@@ -23,6 +23,7 @@ from instruments.errors import suggest
 _SHELL_OPERATORS = ("|", "||", "&&", ">", ">>", "<", "2>", "2>&1")
 _PATTERN = re.compile(r"[*?]|\[[^]]*\w-\w[^]]*\]|\{[^}]*,[^}]*\}")  # As a shell has them.
 _UNPINNED = "from a folder that is not pinned, so an edit there would not show. Declare that folder as `code`."
+_COMMA = 'It declares a metric `none`. A name with a comma needs quotes, as in `metrics: ["acc,none"]`.'
 _PIN_IT = "Declare it under the protocol's `inputs`, as `code` or `data`, and pass it as $name."
 
 
@@ -30,9 +31,9 @@ def check_command(command: CommandOptions, protocol_folder: Path) -> None:
     _check_outputs(command)
     _check_placements(command)
     for option, values in (("run", command.run_), ("env", command.env.values()), ("inputs", command.inputs.values())):
-        for value in values:
-            if isinstance(value, Files) and value.path and value.member:
-                _check_member(value.path, value.member, option)
+        for part in (part for one in values for part in (one.parts if isinstance(one, Joined) else [one])):
+            if isinstance(part, Files) and part.path and part.member:
+                _check_member(part.path, part.member, option)
     _check_program(command, protocol_folder)
     for argument in command.run_[1:]:
         _check_literal(command, argument, protocol_folder, "run")
@@ -55,6 +56,7 @@ def doubts(command: CommandOptions) -> list[str]:
         *(f"There is no shell, so the program gets `{operator}` as an argument." for operator in operators),
         *(f"{name} names a folder that is not pinned, so a change in it would not show." for name in folders),
         *(f"Its code imports `{name}` {_UNPINNED}" for name in examine(command).unpinned),
+        *[_COMMA] * ("none" in command.metrics[1:]),
         *(_advise_encoding(name, encoding) for name, encoding in encodings.items()),
     ]
 
@@ -145,7 +147,7 @@ def _check_literal(command: CommandOptions, literal: Value, protocol_folder: Pat
         return
     setting = re.fullmatch(r"[-+]{0,2}[\w.-]+=(.+)", literal)
     if setting and re.fullmatch(r"\$[\w./-]+", setting[1]):
-        fix = "Make the reference an item of its own, as in `--seed, $seed`, or pass it under `env`."
+        fix = f"Write `${{{setting[1][1:]}}}`, or make the reference an item of its own."
         raise InputError(f"{literal!r} would reach the program as it is written.", fix, option=option)
     for text in (literal, setting[1]) if setting else (literal,):
         if not text or _is_placed(command, text) or _is_output(command, text):

@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from instruments import Files
-from instruments.command.options import CommandOptions, Value
+from instruments.command.options import CommandOptions, Joined, Value
 from instruments.command.places import first_line, placed_source, search_path, source_of
 
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
@@ -59,6 +59,9 @@ def launch_of(command: CommandOptions, inherited: str) -> Launch | None:
     if not (interpreter := shutil.which(name, path=search_path(command))):
         return None
     setting = command.env.get("PYTHONPATH", inherited)
+    if isinstance(setting, Joined):
+        sources = (source_of(part) if isinstance(part, Files) else part for part in setting.parts)
+        setting = "".join(str(part) for part in sources if isinstance(part, str | Path))
     entries: Sequence[Value] = setting.split(os.pathsep) if isinstance(setting, str) and setting else [setting]
     searched = [] if {"E", "I"} & set(letters) or not setting else [f for one in entries for f in _folder(command, one)]
     flags = tuple(f"-{letter}" for letter in letters if letter in "EISs")

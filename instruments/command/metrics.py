@@ -3,7 +3,8 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -37,19 +38,35 @@ def read_metrics(path: Path, names: Sequence[str]) -> dict[str, Metric]:
         raise InstrumentError(f"{METRICS_FILE} is nested too deeply.", FORMAT) from None
     if not isinstance(written, _Object):
         raise InstrumentError(f"{METRICS_FILE} holds {_shown(written)}, not an object.", FORMAT)
-    metrics = {name: _metric(name, written) for name in names}
-    if written.keys().isdisjoint(names):  # A crash, so that a misspelt key can be amended.
+    found = {name: list(_entries(name, written)) for name in names}
+    metrics = {name: _metric(name, found[name], written) for name in names}
+    if not any(found.values()):  # A crash, so that a misspelt key can be amended.
         raise InstrumentError(metrics[names[0]].reason or "", FORMAT)
     return metrics
 
 
-def _metric(name: str, written: _Object) -> Metric:
-    if name not in written:
-        others = (other for other in written if other.isprintable() and len(other) <= 60)
+def _entries(name: str, written: _Object) -> Iterator[Any]:
+    """All that it could mean, since a key may have dots of its own. A repeated key gives its value twice."""
+    if name in written:
+        yield from [written[name]] * (1 + (name in written.repeated))
+    for at in (at for at, character in enumerate(name) if character == "."):
+        if isinstance(inner := written.get(name[:at]), _Object):
+            yield from [*islice(_entries(name[at + 1 :], inner), 2)] * (1 + (name[:at] in written.repeated))
+
+
+def _names(written: _Object, depth: int = 8) -> Iterator[str]:
+    for key, value in written.items():
+        is_nested = isinstance(value, _Object) and "value" not in value and depth
+        yield from (f"{key}.{inner}" for inner in _names(value, depth - 1)) if is_nested else [key]
+
+
+def _metric(name: str, found: list[Any], written: _Object) -> Metric:
+    if not found:
+        others = (other for other in islice(_names(written), 10_000) if other.isprintable() and len(other) <= 100)
         return Metric.invalid(f"{METRICS_FILE} has no `{name}`. {suggest(name, others)}")
-    if name in written.repeated:
+    if len(found) > 1:
         return Metric.invalid(f"{METRICS_FILE} gives `{name}` more than once.")
-    entry = written[name] if isinstance(written[name], _Object) else _Object([("value", written[name])])
+    entry = found[0] if isinstance(found[0], _Object) else _Object([("value", found[0])])
     parts = ("value", "low", "high") if "low" in entry or "high" in entry else ("value",)
     for part in parts:
         label = f"`{name}`" if part == "value" else f"`{name}.{part}`"

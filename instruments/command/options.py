@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
@@ -16,12 +17,25 @@ from pydantic import (
     model_validator,
 )
 
-from instruments import Files, Instrument, Model, Role, Table
+from instruments import Column, Files, Instrument, Model, Role, Table
 
 METRICS_FILE = "metrics.json"
 
 Placeable = Files | Table | Model
-Value = str | bool | int | float | Placeable
+
+
+@dataclass(frozen=True)
+class Joined:
+    """An argument with `${...}` in it. A column stands for a value that an earlier step has yet to give."""
+
+    parts: tuple[str | Placeable | Column, ...]
+
+
+Value = str | bool | int | float | Placeable | Joined
+
+
+def joined(value: Any) -> Any:
+    return Joined(tuple(value["$join"])) if isinstance(value, dict) and list(value) == ["$join"] else value
 
 
 def spelled(literal: str | float) -> str:
@@ -29,7 +43,7 @@ def spelled(literal: str | float) -> str:
 
 
 def _argument(value: object) -> object:
-    if not isinstance(value, Value):
+    if not isinstance(value := joined(value), Value):
         raise ValueError("expected text, a number, true, false, or a $reference to an input, a table or files")
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError("expected a finite number. To pass this as text, put it in quotes")
@@ -47,6 +61,14 @@ def _placeable(value: object) -> object:
 def _name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]*", name):
         raise ValueError(f"{name!r} cannot be a name: use letters, digits, _ and -, beginning with a letter")
+    return name
+
+
+def _metric(name: str) -> str:
+    if not re.fullmatch(r"[^\s${}](?:[^${}]{0,198}[^\s${}])?", name) or not name.isprintable():
+        raise ValueError(f"{name[:60]!r} cannot name a metric: use up to 200 printable characters, without $ or braces")
+    if name.endswith((".low", ".high", ".bar")):
+        raise ValueError(f"{name!r} would read as a part of the metric {name.rpartition('.')[0]!r}: declare that one")
     return name
 
 
@@ -88,6 +110,7 @@ def _named_by_stem(written: object) -> object:
 Argument = Annotated[Value, PlainValidator(_argument, json_schema_input_type=str | bool | int | float)]
 Placed = Annotated[Placeable, PlainValidator(_placeable, json_schema_input_type=Files)]
 Name = Annotated[str, AfterValidator(_name)]
+MetricName = Annotated[str, AfterValidator(_metric)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Place = Annotated[str, AfterValidator(_inside)]
 OutputPath = Annotated[Place, AfterValidator(_output)]
@@ -122,8 +145,8 @@ class CommandOptions(Instrument):
     # `run` is also the name of the method that every instrument has.
     run_: Annotated[list[Argument], Field(alias="run", min_length=1)]
     """The program and its arguments. A $reference becomes the path of a private copy."""
-    metrics: Annotated[tuple[Name, ...], Role.SETUP] = ()
-    """The names to read from the metrics.json that the program writes."""
+    metrics: Annotated[tuple[MetricName, ...], Role.SETUP] = ()
+    """The names to read from the metrics.json that the program writes. Dots lead into nested objects."""
     tables: Annotated[TableFiles, Role.SETUP] = Field(default_factory=dict)
     """The CSV or Parquet files that it writes, as `name: path` or `name: {file: path, keys: [column]}`."""
     files: Annotated[KeptFiles, Role.SETUP] = Field(default_factory=dict)
@@ -143,7 +166,9 @@ class CommandOptions(Instrument):
         return written
 
     def given(self) -> list[Value]:
-        return [*self.run_, *self.env.values(), *self.inputs.values()]
+        values = (*self.run_, *self.env.values(), *self.inputs.values())
+        parts = (part for value in values for part in (value.parts if isinstance(value, Joined) else [value]))
+        return [part for part in parts if not isinstance(part, Column)]
 
     def read_back(self) -> list[str]:
         """The paths that metrics and tables are read from."""

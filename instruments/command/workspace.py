@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from instruments import Data, Files, InstrumentError, Model, Table
+from instruments import Column, Data, Files, InstrumentError, Model, Table
 from instruments.command import handing
-from instruments.command.options import Placeable, Value, spelled
+from instruments.command.options import Joined, Placeable, Value, spelled
 from instruments.models.locate import files_of, link_files
 
 
@@ -22,8 +22,11 @@ class Workspace:
             self._place(inputs[name], self.folder / name)
         self.folder.mkdir(exist_ok=True)
 
-    def argument(self, value: Value) -> str:
+    def argument(self, value: Value | Column) -> str:
         """A literal as text, and a handle as the path of its copy. What is given twice is copied once."""
+        assert not isinstance(value, Column), "a step runs only after those that it reads"
+        if isinstance(value, Joined):
+            return "".join(map(self.argument, value.parts))
         if not isinstance(value, Files | Table | Model):
             return spelled(value)
         whole = replace(value, member="", ref="") if isinstance(value, Files) else value

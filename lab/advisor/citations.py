@@ -16,9 +16,16 @@ def parts_of(citation: str) -> list[str]:
     return [*citation.split("/", 2), "", ""][:3]
 
 
+def split_figure(state: State, reference: str) -> tuple[str, str]:
+    """Its citation and its metric, either of which may hold a colon."""
+    text = reference.strip()
+    splits = [(text[:at], text[at + 1 :]) for at in reversed(range(len(text))) if text[at] == ":"]
+    return next((split for split in splits if cited(state, split[0])), splits[0] if splits else ("", text))
+
+
 def of_statement(state: State, statement: Statement) -> list[CellRecord]:
     """The cells that it cites or, if it cites none, those that its figures come from."""
-    named = statement.cites or [figure.strip().rpartition(":")[0] for figure in FIGURE.findall(statement.text)]
+    named = statement.cites or [split_figure(state, figure)[0] for figure in FIGURE.findall(statement.text)]
     return list({cell.path: cell for citation in named for cell in cited(state, citation)}.values())
 
 

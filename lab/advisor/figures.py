@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from instruments.errors import suggest
-from lab.advisor.citations import cited, parts_of
+from lab.advisor.citations import cited, parts_of, split_figure
 from lab.advisor.judging import compared, reading_of, usable_outputs
 from lab.advisor.records import CellRecord
 from lab.advisor.state import State
@@ -36,7 +36,7 @@ def known_cells(state: State, citation: str) -> list[CellRecord]:
 
 def figure(state: State, reference: str) -> CitedValue:
     """`CITATION:step.metric`, perhaps with `.low` or `.high`, and then perhaps with `.bar` for the registered bar."""
-    citation, _, metric = reference.strip().rpartition(":")
+    citation, metric = split_figure(state, reference)
     if not citation or "." not in metric:
         raise Refused("claim", f"`{{{reference}}}` is not a figure.", "Write {ID/phase:step.metric}.")
     cell, *others = known_cells(state, citation)

@@ -8,6 +8,7 @@ from typing import Any
 from instruments import Files, Handle, InputError, InstrumentError, Interruption
 from instruments.command import Command
 from instruments.command.interpreter import Question
+from instruments.command.options import joined
 from lab.execution.executors import Executor
 from lab.execution.tasks import Task
 from lab.registration import catalogue
@@ -27,7 +28,8 @@ class Examine(Task):
         code = [one.path for one in references.leaves(self.options, Files) if one.path]
         confine, answers, found = self.confinement(folder, set(code), gpu=False), {}, list[dict[str, Any]]()
         for step, options in self.options["commands"]:
-            command = Command.model_construct(**options)
+            run, env = [*map(joined, options["run"])], {name: joined(one) for name, one in options["env"].items()}
+            command = Command.model_construct(**options | {"run": run, "env": env})
             if question := Question.about(command, confined=bool(confine)):
                 if question not in answers:
                     try:

@@ -11,6 +11,7 @@ from lab.export.documents import Block, Heading, Items
 from lab.queries.budget import try_view
 from lab.queries.numbers import count
 from lab.schema.plan import CodePin, DataPin, ModelPin, Phase, Pin, Plan, SubjectPin
+from lab.schema.references import as_written
 from ledger import Entry
 
 FOR_THE_AUTHORS = "Not in the protocol: for the authors to fill in."
@@ -230,6 +231,7 @@ def _listed(lines: list[str], otherwise: str) -> list[Block]:
 
 
 def _plain(value: Any) -> str:
+    value = as_written(value)
     return value if isinstance(value, str) and value.strip() else json.dumps(value, ensure_ascii=False)
 
 

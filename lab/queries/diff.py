@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lab.schema.plan import CodePin, DataPin, ModelPin, Plan, ResultPin, SubjectPin
+from lab.schema.references import as_written
 from lab.schema.value import Value
 
 MAX_FILE_BYTES = 1 << 20
@@ -105,7 +106,7 @@ def _facts(plan: Plan) -> Iterator[Fact]:
                 yield f"{phase.name}.{group}: {metric}", "bar", bars
         values: dict[tuple[str, str], list[Any]] = {}
         for step in (step for cell in phase.cells for step in cell.steps):
-            for option, value in {"use": step.use, **step.options}.items():
+            for option, value in {"use": step.use, **as_written(step.options)}.items():
                 kind = _CHANGE_OF_ROLE.get(step.roles.get(option, ""), "method")
                 if value not in (seen := values.setdefault((f"{phase.name}.{step.name}.{option}", kind), [])):
                     seen.append(value)

@@ -7,10 +7,11 @@ from typing import Any, Self
 
 from instruments import Column, Files, Handle, InputError, Table
 from instruments.data import find_column
+from instruments.data.rows import is_blank
 from instruments.errors import suggest
 from lab.schema import references
 from lab.schema.plan import Cell, Phase, Plan
-from lab.schema.references import InputReference, StepReference
+from lab.schema.references import JOIN, InputReference, StepReference
 from lab.schema.terms import Scalar
 from lab.store.outputs import stack
 
@@ -46,10 +47,20 @@ class Binder:
         bound = {}
         for name, value in options.items():
             try:
-                bound[name] = references.map_leaves(value, str, self._resolve)
+                bound[name] = self._bound(value)
             except InputError as error:
                 raise InputError(error.message, error.fix, option=name) from None
         return bound
+
+    def _bound(self, value: Any) -> Any:
+        if references.is_join(value):
+            parts = [_as_text(self._bound(part)) for part in value[JOIN]]
+            return "".join(parts) if all(isinstance(part, str) for part in parts) else {JOIN: parts}
+        if isinstance(value, dict):
+            return {key: self._bound(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self._bound, value))
+        return self._resolve(value) if isinstance(value, str) else value
 
     def _resolve(self, text: str) -> Any:
         if not references.is_reference(text):
@@ -82,23 +93,15 @@ class Binder:
             raise InputError(
                 f"`${head}` is not {'a folder of code' if reference.phase else 'a table'}.", f"Write `${head}`."
             )
+        cells = self.outputs(text, reference.phase, reference.step)
+        found = [_pick(outputs, reference, text) for _, outputs in cells]
         if not reference.phase:
-            return self._pick(self.yielded(self.phase, self.cell), reference, text)
-        if reference.phase not in self.phases:
-            raise InputError(
-                f"`{text}` reads the phase `{reference.phase}`, which is not sure to have run by then.",
-                f"Check the name, and list it under `needs: [{reference.phase}]`.",
-            )
-        cells = self.phases[reference.phase].matching(self.variables)
-        if not cells:
-            raise InputError(
-                f"No cell of `{reference.phase}` has the variables of the cell `{self.cell}`.",
-                "Give shared variables the same values in both phases.",
-            )
-        found = [self._pick(self.yielded(reference.phase, cell.name), reference, text) for cell in cells]
+            return found[0]
         tables = [handle for handle in found if isinstance(handle, Table)]
         if tables:
-            return stack(list(zip(cells, tables, strict=True)))
+            return stack(
+                [(self.phases[reference.phase].cell[name], t) for (name, _), t in zip(cells, tables, strict=True)]
+            )
         if len(found) > 1:
             raise InputError(
                 f"`{text}` names the files of {len(found)} cells, and only tables stack.",
@@ -106,14 +109,59 @@ class Binder:
             )
         return found[0]
 
-    def _pick(self, steps: Mapping[str, Yield], reference: StepReference, text: str) -> Handle:
-        if reference.step not in steps:
-            known = [*steps] if reference.phase else [*self.inputs, *self.variables, *steps, "seed"]
+    def outputs(self, text: str, phase: str, step: str) -> list[tuple[str, Yield]]:
+        """Those of a step, in each cell of `phase` that this one reads, or with no phase in this cell."""
+        if phase and phase not in self.phases:
             raise InputError(
-                f"`{text}` names no input, variable or finished earlier step.",
-                f"{suggest(reference.step, known)} Write `$$` for a literal `$`.",
+                f"`{text}` reads the phase `{phase}`, which is not sure to have run by then.",
+                f"Check the name, and list it under `needs: [{phase}]`.",
             )
-        outputs = steps[reference.step]
-        if reference.output not in outputs:
-            raise InputError(f"`{text}` names no output of `{reference.step}`.", suggest(reference.output, [*outputs]))
-        return outputs[reference.output]
+        names = [cell.name for cell in self.phases[phase].matching(self.variables)] if phase else [self.cell]
+        if not names:
+            raise InputError(
+                f"No cell of `{phase}` has the variables of the cell `{self.cell}`.",
+                "Give shared variables the same values in both phases.",
+            )
+        cells = [(name, self.yielded(phase or self.phase, name)) for name in names]
+        for _, steps in cells:
+            if step not in steps:
+                known = [*steps] if phase else [*self.inputs, *self.variables, *steps, *references.BUILT_IN]
+                raise InputError(
+                    f"`{text}` names no input, variable or finished earlier step.",
+                    f"{suggest(step, known)} Write `$$` for a literal `$`.",
+                )
+        return [(name, steps[step]) for name, steps in cells]
+
+    def refuse_several_cells(self, text: str) -> None:
+        """For a reference that must give one value."""
+        reference = references.parse(text, self.separators)
+        if isinstance(reference, StepReference) and (n := len(self.outputs(text, reference.phase, reference.step))) > 1:
+            fix = f"Give this phase the `for_each` of `{reference.phase}`, or choose one with `select`."
+            raise InputError(f"`{text}` has a value in each of {n} cells.", fix)
+
+
+def _pick(outputs: Yield, reference: StepReference, text: str) -> Handle:
+    if reference.output not in outputs:
+        fix = suggest(reference.output, [*outputs])
+        if isinstance(table := outputs.get("metrics"), Table) and text.partition(".")[2] in (table.columns or ()):
+            fix = f"For the value of a metric, write `${{{text[1:]}}}`."
+        raise InputError(f"`{text}` names no output of `{reference.step}`.", fix)
+    return outputs[reference.output]
+
+
+def _as_text(part: Any) -> Any:
+    """A handle stays one if it stands for a path, or for a value that is not yet known."""
+    if not isinstance(part, Handle):
+        return references.spelt(part)
+    if not isinstance(part, Column) or not part.table.ready:
+        return part
+    if all(one.path is None for one in part.table.parts):  # Metrics, which need no pandas.
+        values = [one.constants.get(part.name) for one in part.table.parts]
+    else:
+        frame = part.table.written()
+        values = frame[part.name].tolist() if part.name in frame else [None]
+    if len(values) != 1:
+        raise InputError(f"`{part.ref}` has {len(values):,} values, and a text has room for one.", "Name a metric.")
+    if is_blank(values[0]):
+        raise InputError(f"`{part.ref}` has no value.", "The step that it comes from says why.")
+    return references.spelt(values[0])

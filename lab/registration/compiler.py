@@ -16,6 +16,7 @@ from instruments import Files, Handle, InputError, Instrument, Outputs, Role, Ta
 from instruments.errors import suggest
 from lab.registration import advice, catalogue, graph
 from lab.registration.binding import Binder, Yield
+from lab.registration.placeholders import Filler
 from lab.registration.source import Place, Source
 from lab.schema import references
 from lab.schema.draft import AnyOf, Draft, DraftPhase
@@ -121,19 +122,22 @@ class Compiler:
         seed = variables.get("seed", self.draft.seed)
         here = (phase, name, variables, seed)
         binder = Binder(self.handles, self._separators, readable, lambda *cell: self.declared[cell], *here)
-        steps, outputs = [], {}
+        steps, outputs, filler = [], {}, Filler(self.draft, binder, variables)
         for step_name, step in written.steps.items():
             place = ("phases", phase, "steps", step_name)
             with blaming(self.source, place):
-                use = self._fill(step.use, variables)
+                use = str(filler.fill(step.use))
                 kind = self._instruments[use] = catalogue.find(use)
                 roles = roles_of(kind)
                 options = {option: references.SEED for option, role in roles.items() if role == Role.SEED}
                 for option, value in (step.model_extra or {}).items():
                     with blaming(self.source, (*place, option)):
-                        options[option] = references.map_leaves(value, str, lambda text: self._fill(text, variables))
-                instrument = self.source.validate(kind, binder.bind(options), place)
-                doubts = self.examine(use, instrument, self.source.folder)
+                        options[option] = references.map_leaves(value, str, filler.fill)
+                bound = binder.bind(options)
+                if not kind.traits.runs_code:
+                    _refuse_unfilled(bound)
+                instrument = self.source.validate(kind, bound, place)
+                doubts = [*filler.doubts(), *self.examine(use, instrument, self.source.folder)]
                 outputs[step_name] = declared = instrument.outputs()
                 gated = [check.name for check in written.gate.checks if check.step == step_name] if written.gate else []
                 phrases = {metric: words for metric in gated if (words := instrument.describe(metric))}
@@ -157,25 +161,6 @@ class Compiler:
             self.advice += advice.on_gate(phase, written.gate, outputs)
         return Cell(name=name, variables=variables, steps=tuple(steps))
 
-    def _fill(self, text: str, variables: dict[str, Scalar]) -> Any:
-        """Fills in a `for_each` variable. `$seed` stays, so that the advisor can tell a seed from a method."""
-        if references.is_reference(text):
-            head, rest = references.split_head(text)
-            if head not in variables or head == "seed" or (rest.startswith("/") and head in self._phases):
-                return text
-            value = variables[head]
-            if not rest:
-                return value
-            if isinstance(value, str) and references.is_reference(value):
-                return value + rest
-        for match in references.HEAD.finditer(text):
-            if not text.startswith("$$") and match[1] in (*variables, *self.pins, "seed"):
-                raise InputError(
-                    f"`{match[0]}` is not filled in inside the text `{text}`.",
-                    f"Make it a whole value, as in `[--option, {match[0]}]`.",
-                )
-        return text
-
     def _refuse_unknown_metrics(self, phase: str, outputs: dict[str, Outputs]) -> None:
         written = self.draft.phases[phase]
         groups: dict[tuple[str, ...], tuple[Check, ...]] = {("surprises",): written.surprises}
@@ -193,6 +178,13 @@ class Compiler:
                     fix = suggest(check.metric, known) if known else "No step of this phase declares a metric; add one."
                     place: Place = ("phases", phase, *group, index, "metric")
                     raise self.source.error(place, f"no step of this phase yields `{check.metric}`.", fix)
+
+
+def _refuse_unfilled(bound: dict[str, Any]) -> None:
+    for option, value in bound.items():
+        if any(map(references.is_join, value if isinstance(value, list) else [value])):
+            message = "Only a program's arguments can hold a path or a result in `${...}`."
+            raise InputError(message, "Write a whole reference, such as `$step.table.column`.", option=option)
 
 
 def roles_of(kind: type[Instrument]) -> dict[str, str]:
@@ -216,6 +208,8 @@ def _spelt_out(value: Any, written: Any) -> Any:
     """A validated option, with its defaults, in the form that binds to the same option again."""
     if isinstance(written, str) and references.is_reference(written) and not isinstance(value, Handle):
         return written  # The seed, or a subject.
+    if references.is_join(written):
+        return written
     match value:
         case Handle():
             return value.ref

@@ -161,7 +161,7 @@ class Source:
 def _explain(model: type[BaseModel], detail: ErrorDetails) -> tuple[str, str]:
     *within, key = detail["loc"] or ("",)
     match detail["type"]:
-        case "extra_forbidden" if detail["input"] is None and within and " " in str(key):
+        case "extra_forbidden" if detail["input"] is None and within and (" " in str(key) or key == "none"):
             return f"`{key}` stands alone, as when a comma cuts a text inside braces.", "Put the whole text in quotes."
         case "extra_forbidden":
             return f"unknown key `{key}`.", suggest(str(key), _keys_at(model, within))

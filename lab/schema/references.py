@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 SEED = "$seed"
+BUILT_IN = ("seed",)  # Names that no protocol declares.
 HEAD = re.compile(r"\$([\w-]*)")
+JOIN = "$join"  # A plan holds `"lr=${fit.lr}"` as `{JOIN: ["lr=", "$fit.metrics.lr"]}`.
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,37 @@ def leaves(value: Any, kind: type[T]) -> list[T]:
 
 def references_in(value: Any) -> list[str]:
     return list(filter(is_reference, leaves(value, str)))
+
+
+def is_join(value: Any) -> bool:
+    return isinstance(value, dict) and list(value) == [JOIN] and isinstance(value[JOIN], list)
+
+
+def as_written(value: Any) -> Any:
+    """An option of a plan, or all of a step's, as a draft would have it."""
+    if is_join(value):
+        return "".join(
+            f"${{{part[1:]}}}" if is_reference(part) else as_written(part) if at == 0 else _quoted(unescape(part))
+            for at, part in enumerate(value[JOIN])
+        )
+    if isinstance(value, dict):
+        return {key: as_written(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(as_written, value))
+    if not isinstance(value, str) or is_reference(value):
+        return value
+    return _quoted(unescape(value)) if value.startswith("$${") else _quoted(value)
+
+
+def _quoted(text: str) -> str:
+    return text.replace("${", "$${")
+
+
+def spelt(value: Any) -> str:
+    """How a value reads inside a longer one. A whole number has no `.0`, as everywhere in a plan."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def cell_word(value: Any) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from lab.advisor import figures
+from lab.advisor.citations import split_figure
 from lab.queries.claims import pieces
 from lab.render.report.sources import Sources
 
@@ -15,5 +16,5 @@ def sentence(sources: Sources, claim: str, place: int) -> Iterator[tuple[str, in
         if reference is None:
             yield text, None
             continue
-        path, metric = figures.figure(sources.state, reference).cell.path, reference.rpartition(":")[2]
+        path, metric = figures.figure(sources.state, reference).cell.path, split_figure(sources.state, reference)[1]
         yield text, sources.of_bar(path) if metric.endswith(".bar") else sources.of_metric(path, metric)
