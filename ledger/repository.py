@@ -17,6 +17,7 @@ BRANCH = "refs/heads/main"
 
 # Git gets these variables and no others, so nothing of the user's can change a byte or run a program.
 _ENVIRONMENT = {
+    "PATH": os.defpath,
     "LC_ALL": "C",
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -68,10 +69,7 @@ class Repository:
         self.folder = folder
         self.lock = WriteLock(folder / "write.lock")
         self._readers: set[subprocess.Popen[bytes]] = set()
-        # `env -i`, because GitPython can add to a child's environment but not take from it.
-        self._git = [shutil.which("env", path=os.defpath) or "env", "-i", f"PATH={os.defpath}"]
-        self._git += [f"{name}={value}" for name, value in _ENVIRONMENT.items()]
-        self._git += [git, "--no-replace-objects", f"--git-dir={folder}"]
+        self._git = [git, "--no-replace-objects", f"--git-dir={folder}"]
         self._git += [word for name, value in _SETTINGS.items() for word in ("-c", f"{name}={value}")]
 
     def close(self) -> None:
@@ -110,6 +108,7 @@ class Repository:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
+                env=_ENVIRONMENT,
             )
         self._readers.add(process)
         try:
@@ -151,7 +150,8 @@ class Repository:
 
     def _ask(self, *arguments: str) -> list[str]:
         with on_disk("start git"):
-            done = subprocess.run([*self._git, *arguments], stdin=subprocess.DEVNULL, capture_output=True)
+            line = [*self._git, *arguments]
+            done = subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, env=_ENVIRONMENT)
         complaint = " ".join(done.stderr.decode(errors="replace").split())
         # 128 is git giving up on what it read. Anything else is git itself failing.
         if done.returncode == 128 and "Permission denied" not in complaint:
@@ -163,9 +163,10 @@ class Repository:
     def _change(self, *arguments: str, stdin: bytes = b"") -> None:
         from git.cmd import Git  # slow to import, and a reader never needs it
 
-        child = Git(os.sep).execute(
-            [*self._git, *arguments], as_process=True, istream=subprocess.PIPE, pass_fds=self.lock.descriptors
-        )
+        # `env -i`, because GitPython can add to a child's environment but not take from it.
+        line = [shutil.which("env", path=os.defpath) or "env", "-i", *map("=".join, _ENVIRONMENT.items())]
+        line += [*self._git, *arguments]
+        child = Git(os.sep).execute(line, as_process=True, istream=subprocess.PIPE, pass_fds=self.lock.descriptors)
         assert child.proc
         with child.proc:
             _, complaint = child.communicate(stdin)

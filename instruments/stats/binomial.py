@@ -8,7 +8,6 @@ Fisher's exact test, or for pairs the sign test, rejects.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import betainc, betaincinv, ndtr, ndtri
 
 from instruments.stats.rows import Floats
@@ -62,4 +61,6 @@ def _cells(hits: int, misses: int, rate: float) -> tuple[Floats, Floats]:
 
 
 def _quantile(below: Callable[[float], Floats], rate: float) -> float:
+    from scipy.optimize import brentq  # Slow to import, and most statistics never need it.
+
     return -1.0 if below(-1) >= rate else float(brentq(lambda end: float(below(end)) - rate, -1, 1, xtol=1e-13))
