@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/pip install --quiet $(INSTALL_FLAGS) --constraint constraints.txt --editable
+# With it, each of the tests' many processes would compile the lab again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs programs
 
 demo: .venv/.lab
 	$(BIN)/lab demo
 
-test: .venv/.dev
+# Three processes keep two cores busy, since tests also wait for the disk and for time to pass.
+test: .venv/.dev programs
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+programs:
 	.ci/system-packages
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/.dev node_modules/.package-lock.json
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -13,6 +14,24 @@ if os.environ.get("PYTEST_XDIST_WORKER"):  # Threads that wait for a core which 
 
 # A shell starts a background job with SIGINT ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# They hold the longest tests, and one that started last would leave the other cores idle.
+LONGEST = ("test_lens_protocols.py", "test_study.py")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported now lives to the end. Left to the collector, it would be searched at each change of model."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in LONGEST)
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,5 @@
 """A change in what a built-in instrument computes fails here until its `behaviour_version` is raised."""
 
-import gc
 import importlib
 import inspect
 import json
@@ -20,11 +19,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
-    # Each change of model collects garbage, which is quick only if the libraries' own objects are left out.
-    importlib.import_module("instruments.models.loading")
-    gc.freeze()
-    yield Inputs(tmp_path_factory.mktemp("inputs"))
-    gc.unfreeze()
+    return Inputs(tmp_path_factory.mktemp("inputs"))
 
 
 @pytest.mark.parametrize("name", BUILT_INS)
