@@ -1,5 +1,6 @@
 """What an instrument tells the advisor about itself. It is stored in the plan, so verifying needs no instrument."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -24,8 +25,14 @@ class Traits(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     runs_code: bool = False  # The author's, so its options and inputs do not tell what it measures.
+    code_option: str | None = None  # An option that names code. A step that sets it runs that code.
+    scores: bool = False  # It marks its option `predictions` against its option `truth`.
     estimates: str | None = None  # A name for its quantity, by default its own. Gates on one quantity are kin.
     effect: bool = False  # Its estimate has a sign, which another method could reverse.
     variant: str | None = None  # The option that chooses among its methods.
     raises: tuple[Challenge, ...] = ()
     answers: tuple[str, ...] = ()
+
+    def runs_code_with(self, options: Mapping[str, object]) -> bool:
+        """Whether a step with these options runs any code but the instrument's own."""
+        return self.runs_code or bool(self.code_option and options.get(self.code_option))

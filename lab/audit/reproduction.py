@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from instruments import InstrumentError, Interruption
+from instruments.score import Score
 from instruments.stats.base import Statistic
 from lab.advisor import tries
 from lab.advisor.judging import judge, usable_outputs
@@ -84,8 +85,8 @@ def reproduce(
     ended = {(cell.phase, cell.name): cell for cell in cells if _has_result(cell)}
     if not ended:
         raise BadInput(f"{protocol} has no result to reproduce.", advise("{status} shows why.", id=protocol))
-    uses = {plan.phase[phase].cell[name].step(step).use for (phase, name), cell in ended.items() for step in cell.steps}
-    if scope.full and not scope.may_run_code and (risky := sorted(filter(_runs_their_code, uses))):
+    steps = [plan.phase[phase].cell[name].step(step) for (phase, name), cell in ended.items() for step in cell.steps]
+    if scope.full and not scope.may_run_code and (risky := sorted(one.use for one in steps if _runs_their_code(one))):
         raise BadInput(
             f"To repeat all of {protocol}, `{risky[0]}` would run code that the bundle chose, with all your rights.",
             "Read that code first. If you trust it, add `--run-code`, best in a container.",
@@ -115,10 +116,10 @@ def reproduce(
     )
 
 
-def _runs_their_code(use: str) -> bool:
+def _runs_their_code(step: Step) -> bool:
     """Of an outside instrument, nobody here knows what its options can make it do."""
-    instrument = catalogue.find(use)
-    return instrument.traits.runs_code or not catalogue.is_built_in(instrument)
+    instrument = catalogue.find(step.use)
+    return instrument.traits.runs_code_with(step.options) or not catalogue.is_built_in(instrument)
 
 
 @dataclass
@@ -152,7 +153,7 @@ class Reproducer:
         def progress(share: float) -> None:
             self.watcher(Update(phase.name, cell.name, step.name, share, len(self._again) - 1, len(self.records)))
 
-        if why := self._why_not(step.use):
+        if why := self._why_not(step):
             return StepAgreement(use=step.use, outcome="skipped", notes=[why])
         try:
             options = self._binder(phase, cell).bind(step.options)
@@ -189,15 +190,16 @@ class Reproducer:
     def _carry_out(self, tasks: Mapping[int, Task], tick: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
         return self.pool.carry_out(tasks, self.log, tick)
 
-    def _why_not(self, use: str) -> str | None:
+    def _why_not(self, step: Step) -> str | None:
         if self.scope.full:
             return None
-        if use not in catalogue.names():
+        if step.use not in catalogue.names():
             return "its instrument is not installed"
-        if not issubclass(catalogue.find(use), Statistic):
+        if not issubclass(catalogue.find(step.use), Statistic | Score):
             return "it is no statistic; `--full` runs it"
-        if _runs_their_code(use) and not self.scope.may_run_code:
-            return "it is an outside instrument; `--run-code` runs it"
+        if _runs_their_code(step) and not self.scope.may_run_code:
+            what = "has a scorer" if catalogue.find(step.use) is Score else "is an outside instrument"
+            return f"it {what}; `--run-code` runs it"
         return None
 
     def _binder(self, phase: Phase, cell: Cell) -> Binder:

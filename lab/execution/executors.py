@@ -28,7 +28,8 @@ class Executor(Protocol):
 def local_pool(paths: LabPaths, plan: Plan, scratch: Path) -> Pool:
     """Whatever runs a protocol's steps gets its workers here, so that a served lab's are always confined."""
     sandbox = Sandbox.of(paths)
-    if sandbox and any(traits.runs_code for traits in plan.traits.values()):
+    steps = (step for _, cell in plan.cells() for step in cell.steps)
+    if sandbox and any(plan.traits[step.use].runs_code_with(step.options) for step in steps):
         sandbox.refuse_unless_working()
     return Pool(paths.settings().workers, scratch, sandbox)
 

@@ -358,3 +358,22 @@ CASES["command"] = {
         if name != "essays"  # It is no file.
     },
 }
+
+
+def scoring(prediction, truth, metric=None, source="forecasts", **more):
+    return {"predictions": f"${source}.{prediction}", "truth": f"$forecasts.{truth}", "metric": metric, **more}
+
+
+CASES["score"] = {
+    "accuracy": scoring("guess", "label", "accuracy", id="item"),
+    **{metric: scoring("reply", "words", metric) for metric in ("exact_match", "token_f1")},
+    **{metric: scoring("chance", "label", metric) for metric in ("absolute_error", "squared_error")},
+    **{
+        f"{metric} of {prediction}": scoring(prediction, truth, metric)
+        for metric in ("log_loss", "brier")
+        for prediction, truth in (("chance", "first"), ("chances", "label"), ("named", "label"))
+    },
+    "careless": scoring("chance", "first", "log_loss", "careless"),
+    "scorer": scoring("guess", "label", source="careless", scorer="$judge"),
+    **in_styles({"predictions": "$forecasts:{}.chance", "truth": "$forecasts:{}.first", "metric": "brier"}),
+}

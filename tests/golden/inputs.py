@@ -108,6 +108,26 @@ def _facts():
     return pd.DataFrame(rows, columns=["relation", "subject", "object", "template"])
 
 
+def _forecasts():
+    """Three classes, of which `first` tells one from the others. Each row is also its own prediction."""
+    draw = _draw("forecasts")
+    label, chances = draw.randint(3, size=12), draw.dirichlet([1, 1, 1], 12).round(3)
+    return pd.DataFrame(
+        {
+            "id": range(12),
+            "item": [f"q{row}" for row in range(12)],
+            "label": label,
+            "first": label == 0,
+            "guess": chances.argmax(axis=1),
+            "chance": chances[:, 0],
+            "chances": [json.dumps(row) for row in chances.tolist()],
+            "named": [json.dumps(dict(zip("210", row, strict=True))) for row in chances.tolist()],
+            "words": [" ".join(draw.choice(WORDS[:3], 1 + row % 3)) for row in range(12)],
+            "reply": [" ".join(draw.choice(["The", "river.", "(in)"], 1 + row % 2)) for row in range(12)],
+        }
+    )
+
+
 def _texts(name, count, words):
     draw = _draw(name)
     return pd.DataFrame({"text": [f"{row} {' '.join(draw.choice(WORDS, words + row % 3))}" for row in range(count)]})
@@ -127,6 +147,11 @@ TABLES = {  # Each gives its rows and its keys.
     "estimates": lambda: (_estimates(), ("method", "term")),
     "ratios": lambda: (_ratios(), ("term",)),
     "weaker_ratios": lambda: (_ratios().assign(estimate=[1.9, 0.6], low=[1.2, 0.5], high=[3.0, 0.8]), ("term",)),
+    "forecasts": lambda: (_forecasts(), ()),
+    "careless": lambda: (
+        _forecasts().iloc[[9, 8, 8, 7, 5, 4, 3]].eval("id = id * 1.0 + 3").eval("chance = chance * 2"),
+        (),
+    ),
     "facts": lambda: (_facts(), ()),
     "halves": lambda: (
         pd.DataFrame({"relation": "half", "subject": [3, 5, 9], "object": [1.5, 2.5, 4.5], "template": "Half {} is"}),
@@ -224,6 +249,11 @@ class Inputs:
         """The tables of two cells, one of which writes a seed of its own."""
         parts = [self._part(pd.DataFrame({"x": [0.5, 1.5], "seed": 1}), seed=seed) for seed in (1, 2)]
         return Table(ref="$stacked", parts=tuple(parts))
+
+    def _judge(self):
+        path = self.scratch() / "judge.py"
+        path.write_text("WORST = 0\ndef score(prediction, truth):\n    return 1 / (1 + abs(prediction - truth))\n")
+        return Files(ref="$judge", path=path)
 
     def _awkward(self):
         folder = self.scratch()

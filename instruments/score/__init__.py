@@ -1,0 +1,5 @@
+"""The `score` instrument. Importing it loads neither pandas nor pyarrow."""
+
+from instruments.score.score import Score
+
+__all__ = ["Score"]

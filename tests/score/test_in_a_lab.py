@@ -1,0 +1,65 @@
+"""`score` between a program and a statistic."""
+
+import pytest
+
+from lab import Lab
+from tests.lab.bench import after, refused
+from tests.lab.study import Study, gate, items, program
+
+GUESSER = """import csv, sys
+rows = list(csv.DictReader(open(sys.argv[1])))
+open("guesses.csv", "w").write("id,guess\\n" + "".join(f"{row['id']},1\\n" for row in rows[::-1]))
+"""
+JUDGE = "def score(prediction, truth):\n    return prediction == truth\n"
+
+
+@pytest.fixture
+def study(bench):
+    return Study(bench)
+
+
+def version(study, edit="", judge=None, metric="accuracy", code=GUESSER, **more):
+    how = {"scorer": "$judge"} if judge else {"metric": metric}
+    steps = {
+        "predict": program("$items", tables=["guesses.csv"]),
+        "mark": {"use": "score", "predictions": "$predict.guesses.guess", "truth": "$items.ok", **how},
+        "score": {"use": "proportion", "x": "$mark.rows.score"},
+    }
+    inputs = {"judge": {"code": study.write("judge.py", judge).name}} if judge else {}
+    return {"phases": {"steps": steps, "gate": gate()}, "code": code, "edit": edit, "inputs": inputs, **more}
+
+
+@pytest.mark.parametrize(("judge", "changed"), [(None, {"metric": "exact_match"}), (JUDGE, {"judge": f"{JUDGE}#"})])
+def test_a_new_program_is_an_iteration_and_a_new_measure_is_not(study, judge, changed):
+    assert study.run("first", items(1, 50), **version(study, "small", judge)).state == "failed"
+    line = after("first", "iteration")
+    with refused("disclose", "what scores test/main has changed"):
+        study.check("second", items(2, 80), **version(study, "large", after=line, **changed))
+    status = study.run("second", items(2, 80), **version(study, "large", judge, after=line))
+    assert status.cells[0].metrics["score.estimate"].value == 0.8
+    study.assert_confirmed("second", signatures=0)
+
+
+def test_a_program_that_skips_rows_is_wrong_on_them(study):
+    status = study.run("skips", items(1, 100), **version(study, code=GUESSER.replace("[::-1]", "[:40]")))
+    found = {name: metric.value for name, metric in status.cells[0].metrics.items()}
+    assert (status.state, found["score.estimate"], found["score.rows"], found["mark.missing"]) == (
+        "failed",
+        0.4,
+        100,
+        60,
+    )
+
+
+@pytest.mark.parametrize("judge", [None, JUDGE])
+def test_a_stranger_recomputes_the_scores_and_runs_a_scorer_only_on_request(study, judge):
+    study.run("first", items(1, 80), **version(study, judge=judge))
+    study.lab.bundle(study.folder / "record.zip")
+    with Lab.from_bundle(study.folder / "record.zip") as copy:
+
+        def outcome(**how):
+            (cell,) = copy.reproduce("first", **how).cells.values()
+            return cell.steps["mark"].outcome
+
+        assert outcome() == ("skipped" if judge else "identical")
+        assert outcome(run_code=True) == "identical"
