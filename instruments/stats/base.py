@@ -14,7 +14,7 @@ from pydantic import Field, field_validator
 
 from instruments import Challenge, Context, Data, InputError, Instrument, Role, Table
 from instruments.outputs import Metric, MetricSpec, Result, TableSpec
-from instruments.stats.options import Unusable, Where, require_columns
+from instruments.stats.options import Clusters, Names, Unusable, Where, columns_in, require_columns, unit_kinds
 from instruments.stats.rates import Rates
 from instruments.stats.resampling import (
     DEFAULT_RESAMPLES,
@@ -94,7 +94,7 @@ class Statistic(Instrument):
 
 
 class Estimator(Statistic):
-    confidence: Annotated[float, Role.SIZE, Field(ge=0.8, le=0.999)] = 0.95
+    confidence: Annotated[float, Role.SIZE, Field(ge=0.8, le=0.9999)] = 0.95
     """The level of the two-sided interval."""
 
     def rates(self, context: Context) -> Rates:
@@ -122,6 +122,17 @@ class Bootstrapped(Estimator):
             message = f"{self.resamples:,} resamples are too few for a {100 * self.confidence:g}% interval."
             raise InputError(message, f"Set `resamples: {needed}` or more.", option="resamples")
         super().check(protocol_folder)
+
+    def resampled_unit(self, cluster: Clusters, keys: Names) -> Names:
+        kinds = unit_kinds(cluster, keys, self.where)
+        if len(kinds) > 1 and self.resamples:
+            raise InputError(
+                "A bootstrap resamples one kind of unit, and `cluster` lists several, which would be crossed.",
+                "Name one, and fix the others with `where`. If the columns only name one unit together, write "
+                f"`cluster: [[{', '.join(columns_in(kinds))}]]`.",
+                option="cluster",
+            )
+        return columns_in(kinds)
 
     def require_clusters(self, clusters: int, effective: float) -> None:
         if not self.resamples:

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING
 from instruments import Column, Data, InputError, Table
 from instruments.data import find_column
 from instruments.stats.base import Estimator
-from instruments.stats.options import Levels, Names, cluster_columns, free_keys, join_columns, require_columns
+from instruments.stats.options import (
+    Clusters,
+    Levels,
+    Names,
+    columns_in,
+    free_keys,
+    join_columns,
+    require_columns,
+    unit_kinds,
+)
 
 if TYPE_CHECKING:
     from instruments.stats.pairs import Pairs, Sides
@@ -24,8 +33,9 @@ class TwoConditions(Estimator):
     """Two values of `between`, for the first minus the second."""
     pair: Names = ()
     """The columns that the two rows of a pair share. By default the tables' keys, apart from `between`."""
-    cluster: Names = ()
-    """The column that names an independent unit. By default `document`, or the one key left, or else each pair."""
+    cluster: Clusters = ()
+    """The column that names an independent unit, or several that are crossed, as in `[id, seed]`. An inner list names
+    one unit by several columns. By default `document`, or the one key left, or else each pair."""
 
     @property
     def second(self) -> Column:
@@ -42,12 +52,12 @@ class TwoConditions(Estimator):
             raise InputError("x and y are the same column.", "Give `y` the other condition's column.", option="y")
         require_columns([self.x.table], x=[self.x.name], between=[self.between] if self.between else [])
         require_columns([self.second.table], y=[self.second.name])
-        require_columns(self.sources(), pair=self.pair, cluster=self.cluster)
+        require_columns(self.sources(), pair=self.pair, cluster=columns_in(self.cluster))
         filters = (name for name, test in self.where.items() if not (isinstance(test, dict) and "exactly" in test))
-        if self.between in (*self.pair, *self.cluster, *filters):
+        if self.between in (*self.pair, *columns_in(self.cluster), *filters):
             message = f"{self.between!r} tells the conditions apart, so it cannot also pair, cluster or filter them."
             raise InputError(message, "Keep it under `between` alone.", option="between")
-        self.cluster_names()
+        self.kinds()
 
     def pair_names(self) -> Names:
         if self.y:
@@ -59,9 +69,10 @@ class TwoConditions(Estimator):
             raise InputError(message, fix, option="pair")
         return self.pair or others
 
-    def cluster_names(self) -> Names:
+    def kinds(self) -> tuple[Names, ...]:
         pair = self.pair_names()
-        return cluster_columns(self.cluster, free_keys(self.x.table.keys or pair, self.where, besides=[self.between]))
+        keys = free_keys(self.x.table.keys or pair, self.where, besides=[self.between])
+        return unit_kinds(self.cluster, keys, self.where)
 
     def pairs_same_items(self) -> bool:
         table = self.x.table

@@ -16,7 +16,8 @@ from instruments.stats.rank_correlation import spearman_metric
 from instruments.stats.rates import Rates
 
 if TYPE_CHECKING:
-    from instruments.stats.rows import Codes, Floats
+    from instruments.stats.crossed import Units
+    from instruments.stats.rows import Floats
 
 FIGURES = ("imbalance", "imbalance_low", "imbalance_high", "smd", "rho", "rho_low", "rho_high")
 ENDS = tuple(name for name in FIGURES if name.endswith(("_low", "_high")))
@@ -25,7 +26,7 @@ ENDS = tuple(name for name in FIGURES if name.endswith(("_low", "_high")))
 class CovariateSample(NamedTuple):
     outcome: tuple[Floats, Floats]
     covariates: dict[str, tuple[Floats, Floats]]
-    clusters: Codes
+    units: Units
     excluded: int
 
 
@@ -65,28 +66,27 @@ class Confounds(TwoConditions, Bootstrapped):
     def gather(self) -> CovariateSample:
         import numpy as np
 
-        from instruments.stats.intervals import require_t_clusters
+        from instruments.stats.crossed import units_of
         from instruments.stats.rows import require_varying
 
         pairs = self.pairs()
-        clusters = pairs.clusters(self.cluster_names())
-        require_t_clusters(clusters)
+        units = units_of(self.kinds(), pairs.clusters)
         covariates = {name: (pairs.first.numbers(name), pairs.second.numbers(name)) for name in self.covariates}
         for name, sides in covariates.items():
             require_varying(np.concatenate(sides), repr(name))
         outcome = pairs.first.numbers(self.x.name), pairs.second.numbers(self.second.name)
-        return CovariateSample(outcome, covariates, clusters, pairs.excluded)
+        return CovariateSample(outcome, covariates, units, pairs.excluded)
 
     def estimate(self, sample: CovariateSample, context: Context) -> Result:
         import pandas as pd
 
         from instruments.stats.balance import standardised_difference
-        from instruments.stats.intervals import paired_metric
+        from instruments.stats.crossed import paired_metric
 
-        metrics = counts(rows=len(sample.clusters), excluded=sample.excluded, clusters=sample.clusters.max() + 1)
+        metrics = counts(rows=len(sample.units[0]), excluded=sample.excluded, clusters=sample.units[0].max() + 1)
         figures = []
         for name, sides in sample.covariates.items():
-            gap = paired_metric(*sides, sample.clusters, self.rates(context))
+            gap = paired_metric(*sides, sample.units, self.rates(context))
             if gap.value is None:  # Every pair differs alike, as after an exact match: that is known, not estimated.
                 gap = replace(gap, value=float((sides[0] - sides[1]).mean()))
             smd, rho = standardised_difference(*sides), self._rho(name, sample, self.rates(context))
@@ -104,7 +104,10 @@ class Confounds(TwoConditions, Bootstrapped):
         from instruments.stats.rounding import differences
         from instruments.stats.rows import effective_count, require_varying
 
-        sizes = np.bincount(sample.clusters)
+        clusters, *crossed = sample.units
+        if crossed and self.resamples:
+            return Metric.invalid("a bootstrap takes no crossed units (`resamples: 0` gives the estimate alone)")
+        sizes = np.bincount(clusters)
         try:
             self.require_clusters(len(sizes), effective_count(sizes))
             x, y = (
@@ -113,7 +116,7 @@ class Confounds(TwoConditions, Bootstrapped):
             )
         except Unusable as problem:
             return Metric.invalid(str(problem))
-        return spearman_metric(self, x, y, sample.clusters, rates)
+        return spearman_metric(self, x, y, clusters, rates)
 
 
 def _stem(column: str) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from instruments import Context, Metric, MetricSpec, Outputs, Result, Traits
 from instruments.stats.base import COUNT, ESTIMATES, SAMPLE, counts, estimates_table, with_ends
-from instruments.stats.options import Names, Unusable, cluster_columns, free_keys, require_columns
+from instruments.stats.options import Clusters, Names, Unusable, columns_in, free_keys, require_columns
 from instruments.stats.rates import Rates
 from instruments.stats.regression import FitSample, Regression
 from instruments.stats.resampling import all_alike, bounds, replicate
@@ -26,8 +26,9 @@ class Logistic(Regression):
 
     per_sd: bool = False
     """Gives odds ratios per standard deviation of each numeric term. Categories and 0/1 columns stay per step."""
-    cluster: Names = ()
-    """The column that names an independent unit. By default `document`, or the table's one key, or else each row."""
+    cluster: Clusters = ()
+    """The column that names an independent unit, or `[[a, b]]` if it takes several. By default `document`, or the
+    table's one key, or else each row."""
 
     def outputs(self) -> Outputs:
         metrics = {
@@ -40,11 +41,11 @@ class Logistic(Regression):
 
     def check_options(self) -> None:
         super().check_options()
-        require_columns(self.sources(), cluster=self.cluster)
+        require_columns(self.sources(), cluster=columns_in(self.cluster))
         self._cluster()
 
     def _cluster(self) -> Names:
-        return cluster_columns(self.cluster, free_keys(self.table.keys, self.where))
+        return self.resampled_unit(self.cluster, free_keys(self.table.keys, self.where))
 
     def gather(self) -> FitSample:
         from instruments.stats.rows import is_binary

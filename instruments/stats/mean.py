@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from instruments import Column, Context, MetricSpec, Outputs, Result, Table, Traits
 from instruments.stats.base import ESTIMATES, SAMPLE, Estimator, counts, estimates_table
-from instruments.stats.options import Names, cluster_columns, free_keys, require_columns
+from instruments.stats.options import Clusters, Names, columns_in, free_keys, in_words, require_columns, unit_kinds
 
 if TYPE_CHECKING:
-    from instruments.stats.rows import Codes, Floats, Rows
+    from instruments.stats.crossed import Units
+    from instruments.stats.rows import Floats, Rows
 
 
 class MeanSample(NamedTuple):
     values: Floats
-    clusters: Codes
+    units: Units
     excluded: int
 
 
@@ -26,8 +27,9 @@ class Mean(Estimator):
 
     x: Column
     """The column."""
-    cluster: Names = ()
-    """The column that names an independent unit. By default `document`, or the table's one key, or else each row."""
+    cluster: Clusters = ()
+    """The column that names an independent unit, or several that are crossed, as in `[id, seed]`. An inner list names
+    one unit by several columns. By default `document`, or the table's one key, or else each row."""
 
     estimate_spec: ClassVar[MetricSpec] = MetricSpec(interval=True)
     quantity: ClassVar[str] = "the mean of `{}`"
@@ -36,35 +38,34 @@ class Mean(Estimator):
         return Outputs({"estimate": self.estimate_spec, **SAMPLE}, {"estimates": ESTIMATES})
 
     def describe(self, metric: str) -> str | None:
-        return self.quantity.format(self.x.name) if metric == "estimate" else None
+        return self.quantity.format(self.x.name) + in_words(self.cluster, self.where) if metric == "estimate" else None
 
     def sources(self) -> list[Table]:
         return [self.x.table]
 
     def check_options(self) -> None:
-        require_columns(self.sources(), x=[self.x.name], cluster=self.cluster)
-        self._cluster()
+        require_columns(self.sources(), x=[self.x.name], cluster=columns_in(self.cluster))
+        self._kinds()
 
-    def _cluster(self) -> Names:
-        return cluster_columns(self.cluster, free_keys(self.x.table.keys, self.where))
+    def _kinds(self) -> tuple[Names, ...]:
+        return unit_kinds(self.cluster, free_keys(self.x.table.keys, self.where), self.where)
 
     def values(self, rows: Rows) -> Floats:
         return rows.varying(self.x.name)
 
     def gather(self) -> MeanSample:
-        from instruments.stats.intervals import require_t_clusters
+        from instruments.stats.crossed import units_of
         from instruments.stats.rows import Rows
 
         rows = Rows.of(self.x.table).filtered(self.where)
-        clusters = rows.codes(self._cluster())
-        require_t_clusters(clusters)
-        return MeanSample(self.values(rows), clusters, rows.read - len(rows))
+        units = units_of(self._kinds(), rows.codes)
+        return MeanSample(self.values(rows), units, rows.read - len(rows))
 
     def estimate(self, sample: MeanSample, context: Context) -> Result:
-        from instruments.stats.intervals import mean_metric
+        from instruments.stats.crossed import mean_metric
 
-        estimate = mean_metric(sample.values, sample.clusters, self.rates(context))
-        sizes = counts(rows=len(sample.values), excluded=sample.excluded, clusters=sample.clusters.max() + 1)
+        estimate = mean_metric(sample.values, sample.units, self.rates(context))
+        sizes = counts(rows=len(sample.values), excluded=sample.excluded, clusters=sample.units[0].max() + 1)
         return Result({"estimate": estimate, **sizes}, {"estimates": estimates_table({self.x.name: estimate})})
 
 

@@ -51,9 +51,22 @@ def _distinct(values: tuple[Scalar, ...]) -> tuple[Scalar, ...]:
     return values
 
 
+def _kinds(written: object) -> Sequence[object]:
+    kinds = [as_list(kind) for kind in as_list(written)]
+    if not all(kind and all(isinstance(name, str) for name in kind) for kind in kinds):
+        raise ValueError("expected a column or a list of them, as in [id, seed] or [[task, id], seed]")
+    _distinct(tuple(str(name) for kind in kinds for name in kind))
+    return [kind[0] if len(kind) == 1 else kind for kind in kinds]
+
+
 Where = Annotated[dict[str, JsonValue], AfterValidator(_valid_filter)]
 Names = Annotated[
     tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str]), AfterValidator(_distinct)
+]
+# Each item is a kind of unit, and a list among them names one kind by several columns.
+Clusters = Annotated[
+    tuple[str | Names, ...],
+    BeforeValidator(_kinds, json_schema_input_type=str | list[str | list[str]]),
 ]
 Levels = Annotated[tuple[Scalar, ...], Field(min_length=2, max_length=2), AfterValidator(_distinct)]
 
@@ -84,20 +97,34 @@ def free_keys(keys: Iterable[str], where: Where, besides: Collection[str | None]
     return tuple(key for key in keys if key not in settled)
 
 
-def cluster_columns(cluster: Names, keys: tuple[str, ...]) -> tuple[str, ...]:
-    """The columns that name an independent unit, given the keys that vary. With none, each row is one."""
+def columns_in(cluster: Clusters) -> Names:
+    return tuple(str(name) for kind in cluster for name in as_list(kind))
+
+
+def unit_kinds(cluster: Clusters, keys: Names, where: Where) -> tuple[Names, ...]:
+    """The columns that name each kind of unit, given the keys that vary. With no columns, each row is a unit."""
     if cluster:
-        return cluster
+        kinds = tuple(columns_in((kind,)) for kind in cluster)
+        return tuple(kind for kind in kinds if free_keys(kind, where)) or kinds[:1]
     if "document" in keys:
-        return ("document",)
+        return (("document",),)
     if len(keys) > 1:
+        listed = ", ".join(keys)
         raise InputError(
             f"Rows vary in {' and '.join(keys)}, so it is unclear which of them are independent.",
             f"Name the unit that was sampled, as in `cluster: {keys[-1]}`, or fix the other keys with `where`. "
-            f"If every row is independent, write `cluster: [{', '.join(keys)}]`.",
+            f"If each was sampled, as seeds and items are, write `cluster: [{listed}]`. "
+            f"If every row is independent, write `cluster: [[{listed}]]`.",
             option="cluster",
         )
-    return keys
+    return (keys,)
+
+
+def in_words(cluster: Clusters, where: Where) -> str:
+    """What follows a quantity's name, if its interval is over several kinds of unit."""
+    kinds = unit_kinds(cluster, (), where)
+    across = " and ".join(f"`{', '.join(kind)}`" for kind in kinds)
+    return f" (across {across})" * (len(kinds) > 1)
 
 
 def join_columns(x: Table, y: Table, named: Names, where: Where, option: str) -> tuple[str, ...]:

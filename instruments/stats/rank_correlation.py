@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from instruments import Column, Context, Metric, MetricSpec, Outputs, Result, Table
 from instruments.stats.base import ESTIMATES, SAMPLE, Bootstrapped, counts, estimates_table
-from instruments.stats.options import Names, cluster_columns, free_keys, join_columns, require_columns
+from instruments.stats.options import Clusters, Names, columns_in, free_keys, join_columns, require_columns
 from instruments.stats.rates import Rates, widest
 from instruments.stats.resampling import all_alike, bounds, replicate
 
@@ -34,8 +34,9 @@ class RankCorrelation(Bootstrapped):
     """The other. If it is in another table, rows are joined on the tables' keys."""
     join: Names = ()
     """The columns to join on, for tables that declare no keys."""
-    cluster: Names = ()
-    """The column that names an independent unit. By default `document`, or the table's one key, or else each row."""
+    cluster: Clusters = ()
+    """The column that names an independent unit, or `[[a, b]]` if it takes several. By default `document`, or the
+    table's one key, or else each row."""
 
     def outputs(self) -> Outputs:
         rho = MetricSpec(interval=self.resamples > 0, least=-1, most=1)
@@ -50,12 +51,12 @@ class RankCorrelation(Bootstrapped):
     def check_options(self) -> None:
         require_columns([self.x.table], x=[self.x.name])
         require_columns([self.y.table], y=[self.y.name])
-        require_columns(self.sources(), cluster=self.cluster)
+        require_columns(self.sources(), cluster=columns_in(self.cluster))
         self._layout()
 
     def _layout(self) -> tuple[Names, Names]:
         keys = join_columns(self.x.table, self.y.table, self.join, self.where, "join")
-        return keys, cluster_columns(self.cluster, free_keys(self.x.table.keys or keys, self.where))
+        return keys, self.resampled_unit(self.cluster, free_keys(self.x.table.keys or keys, self.where))
 
     def gather(self) -> CorrelationSample:
         import numpy as np

@@ -1,5 +1,6 @@
 """Reads what any release stored as today's events. No other module knows an earlier format."""
 
+from copy import deepcopy
 from typing import Any
 
 from lab.schema.events import KINDS, Event, Refusal, Registered, RunStarted
@@ -39,6 +40,7 @@ _TRAITS: dict[str, Fields] = {
     "compare": {"answers": ["robustness"]},
     "confounds": {"answers": ["confounds"]},
 }
+_CLUSTERED = ("mean", "proportion", "contrast", "rank_correlation", "logistic", "confounds")
 
 
 def upgraded(kind: str, stored: Fields, format: int) -> Event:
@@ -52,7 +54,7 @@ def _from_format_1(kind: str, fields: Fields) -> Fields:
             pins = fields["plan"]["instruments"]
             traits = {name: _TRAITS.get(name, {}) for name in pins}
             added = {"instruments": _as_versions(pins), "traits": traits, "exact_bars": True}
-            return fields | {"plan": fields["plan"] | added}
+            return fields | {"plan": fields["plan"] | added | {"phases": _with_single_units(fields["plan"]["phases"])}}
         case RunStarted.kind:
             found = dict(fields["found"])
             sources = {key.partition(" ")[2]: found[key] for key in found if key.startswith("instrument ")}
@@ -60,6 +62,15 @@ def _from_format_1(kind: str, fields: Fields) -> Fields:
         case Refusal.kind:
             return fields | {"proposal": _from_format_1(fields["proposed"], fields["proposal"])}
     return fields
+
+
+def _with_single_units(phases: list[Fields]) -> list[Fields]:
+    """Several columns under `cluster` named one unit together, where today they would be crossed."""
+    phases = deepcopy(phases)
+    for step in (step for phase in phases for cell in phase["cells"] for step in cell["steps"]):
+        if step["use"] in _CLUSTERED and len(columns := step["options"].get("cluster", ())) > 1:
+            step["options"]["cluster"] = [columns]
+    return phases
 
 
 def _as_versions(pins: Fields) -> Fields:

@@ -17,7 +17,7 @@ from scipy.special import log_ndtr, logit, ndtr, ndtri
 
 from instruments import Column, Context, Table
 from instruments.lenses.leads import Leads
-from instruments.stats import binomial, intervals
+from instruments.stats import binomial, crossed, intervals
 from instruments.stats.logistic import Logistic
 from instruments.stats.mixed_model import MixedModel
 from instruments.stats.rank_correlation import RankCorrelation
@@ -25,8 +25,14 @@ from instruments.stats.rates import Rates
 from instruments.stats.student import Jackknife, difference_ends
 
 LEVELS = np.array([0.025, 0.005, 0.0005])
-RATES = Rates(0.95, LEVELS[2])  # Holm's interval for five checks is that at 0.5%.
 SHIFTS = np.array([0, -2, 2, -3.5, 3.5])
+
+
+class ThreeRates(Rates):
+    holm = (LEVELS[1],)  # The others would only take time.
+
+
+RATES = ThreeRates(0.95, LEVELS[2])
 
 # Each turns standard normal numbers into ones of mean 0.
 SHAPES = {
@@ -210,6 +216,53 @@ def clustered_pairs(noise, groups):
     return intervals.paired_metric(first.astype(float), second.astype(float), groups, RATES), 0.1
 
 
+def grid(noise, items, seeds, spreads, kept=1, shape="normal"):
+    """Scores of mean 0 with these spreads by item, by seed and by row, and the two units of each row."""
+    cells = np.flatnonzero(noise.rng.random(items * seeds) < kept)
+    item, seed = (np.unique(codes, return_inverse=True)[1] for codes in np.divmod(cells, seeds))
+    sizes = np.bincount(item), np.bincount(seed), np.ones(len(cells))
+    z = noise.pushed(np.concatenate([spread * size for spread, size in zip(spreads, sizes, strict=True)]))
+    by_item, by_seed, by_row = np.split(z, np.cumsum([len(size) for size in sizes[:2]]))
+    return np.dot(spreads, [SHAPES[shape](by_item)[item], by_seed[seed], by_row]), (item, seed)
+
+
+def crossed_mean(noise, *design):
+    return crossed.mean_metric(*grid(noise, *design), RATES), 0
+
+
+def pooled_mean(noise, *design):
+    """Every pair of an item and a seed as a unit of its own."""
+    scores, _ = grid(noise, *design)
+    return intervals.mean_metric(scores, np.arange(len(scores)), RATES), 0
+
+
+def crossed_share(noise, items, seeds, spreads, rate):
+    scores, units = grid(noise, items, seeds, spreads)
+    return crossed.mean_metric(1.0 * (scores < np.linalg.norm(spreads) * ndtri(rate)), units, RATES), rate
+
+
+def crossed_pairs(noise, items, seeds, spreads, rates):
+    """Two systems, which find the same items hard."""
+    scores, units = grid(noise, items, seeds, spreads)
+    hard, others = 2 * noise.rng.standard_normal(items)[units[0]], grid(Noise(noise.rng, 0), items, seeds, spreads)[0]
+    bars = np.hypot(2, np.linalg.norm(spreads)) * ndtri(rates)
+    first, second = 1.0 * (hard + np.array([scores, others]) < bars[:, None])
+    return crossed.paired_metric(first, second, units, RATES), rates[0] - rates[1]
+
+
+def crossed_rare(noise, items, seeds, rate):
+    """Two systems that differ on few items, and under every seed alike: the hard case for equivalence."""
+    scores, units = grid(noise, items, seeds, (1, 0, 0))
+    return crossed.paired_metric(1.0 * (scores < ndtri(rate)), np.zeros(len(scores)), units, RATES), rate
+
+
+def crossed_samples(noise, items, seeds, spreads):
+    """The same items, and other seeds."""
+    first, (item, seed) = grid(noise, items, seeds, spreads)
+    second, _ = grid(Noise(noise.rng, 0), items, seeds, np.divide(spreads, 2))
+    return crossed.unpaired_metric((first, second), (np.r_[item, item], np.r_[seed, seed + seeds]), RATES), 0
+
+
 def correlate(noise, x, y, groups):
     table = Simulated(rows=pd.DataFrame({"x": x, "y": y, "g": groups}))
     columns = {name: Column(table=table, name=name) for name in "xy"}
@@ -277,7 +330,7 @@ def weighted(simulate, *settings, trials=1_000):
             metric, truth = simulate(noise, *settings)
             if metric.at_level:
                 given += 1
-                ends = (metric.low, metric.high), metric.wider[3], metric.at_level
+                ends = (metric.low, metric.high), metric.wider[:4][-1], metric.at_level  # Holm's fourth is at 0.5%.
                 found[trial] = noise.weight * np.array([(low > truth, high < truth) for low, high in ends])
         return Errors.of(found, given / trials)
 
@@ -288,6 +341,35 @@ def rows(count):
     return np.arange(count)
 
 
+def on_a_grid(simulate, *settings):
+    return weighted(simulate, *settings, trials=3_000 if simulate in (crossed_pairs, crossed_rare) else 6_000)
+
+
+# How far scores spread by item, by seed and by row.
+NOISE, ITEMS, SEEDS, BOTH = (0, 0, 1), (1, 0, 0.3), (0.3, 1, 1), (1, 0.15, 1)
+CROSSED = {
+    "crossed, 3 items by 3 seeds, normal": on_a_grid(crossed_mean, 3, 3, (1, 1, 1)),
+    "crossed, 8 items by 5 seeds, normal": on_a_grid(crossed_mean, 8, 5, (0.5, 0.3, 1)),
+    "crossed, 200 by 3, only rows vary": on_a_grid(crossed_mean, 200, 3, NOISE),
+    "crossed, 200 by 3, items vary most": on_a_grid(crossed_mean, 200, 3, ITEMS),
+    "crossed, 200 by 3, seeds vary most": on_a_grid(crossed_mean, 200, 3, SEEDS),
+    "crossed, 200 by 5, both vary": on_a_grid(crossed_mean, 200, 5, BOTH),
+    "crossed, 100 by 5, lognormal items": on_a_grid(crossed_mean, 100, 5, BOTH, 1, "lognormal"),
+    "crossed, 100 by 5, a third absent": on_a_grid(crossed_mean, 100, 5, BOTH, 2 / 3),
+    "crossed, 40 by 30, both vary": on_a_grid(crossed_mean, 40, 30, (0.2, 0.2, 1)),
+    "crossed unpaired, 100 by 3 and 3": on_a_grid(crossed_samples, 100, 3, SEEDS),
+    "crossed proportion, 30 by 3, rate 0.9": on_a_grid(crossed_share, 30, 3, (1, 0.5, 1), 0.9),
+    "crossed proportion, 200 by 3, rate 0.5": on_a_grid(crossed_share, 200, 3, (1, 0.5, 1), 0.5),
+    "crossed proportion, 200 by 3, rate 0.9": on_a_grid(crossed_share, 200, 3, (1, 0.3, 1), 0.9),
+    "crossed proportion, 1,000 by 5, rate 0.9": on_a_grid(crossed_share, 1000, 5, (1, 0.3, 1), 0.9),
+    "crossed proportion, 1,000 by 5, seeds far apart": on_a_grid(crossed_share, 1000, 5, (1, 1, 1), 0.9),
+    "crossed proportion, 200 by 5, rate 0.98": on_a_grid(crossed_share, 200, 5, BOTH, 0.98),
+    "crossed proportion, 200 by 5, seeds alike": on_a_grid(crossed_share, 200, 5, (1, 0, 0), 0.9),
+    "crossed binary pairs, 200 by 3": on_a_grid(crossed_pairs, 200, 3, (0.5, 0.3, 1), (0.8, 0.7)),
+    "crossed binary pairs, 1,000 by 3, seeds far apart": on_a_grid(crossed_pairs, 1000, 3, (0.5, 1, 1), (0.9, 0.6)),
+    "crossed binary pairs, 200 by 5": on_a_grid(crossed_pairs, 200, 5, BOTH, (0.9, 0.9)),
+    "crossed binary pairs, 200 by 5, 2% differ": on_a_grid(crossed_rare, 200, 5, 0.02),
+}
 DESIGNS = {
     "mean, 3 rows, normal": as_arrays(mean, np.ones(3), "normal"),
     "mean, 3 clusters of 10 to 40, normal": as_arrays(mean, uneven(3, 10, 40), "normal"),
@@ -340,6 +422,7 @@ DESIGNS = {
     "mixed, 20 pairs, four covariates": weighted(within, grouped(20, 2, 2), 4),
     "mixed, 20 groups of 2 to 20, 7 treated": weighted(between, grouped(20, 2, 20), 7),
     "mixed, 20 groups of 4 to 40, slopes that vary": weighted(within, grouped(20, 4, 40), 1, "normal", 1),
+    **CROSSED,
 }
 # What the caveat "assumes normal errors" warns of, and what no interval could foresee.
 BEYOND_ASSUMPTIONS = {
@@ -352,4 +435,5 @@ BEYOND_ASSUMPTIONS = {
     "mean, 20 rows, lognormal plus normal noise": as_arrays(masked, 20),
     "mean, 100 rows, lognormal plus normal noise": as_arrays(masked, 100, trials=200_000),
     "mixed, 20 groups of 10, lognormal slopes": weighted(within, grouped(20, 10, 10), 0, "lognormal", 2, trials=5000),
+    "every pair as a unit, 200 by 5, both vary": weighted(pooled_mean, 200, 5, BOTH),
 }

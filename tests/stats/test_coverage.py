@@ -32,6 +32,8 @@ QUICK = {
     "excess, 20 documents, equal floors, normal": 20_000,
     "onset, 20 documents, 12 layers barely ahead": 300,
     "rho, 20 binary rows, 0.7": 50,
+    "crossed, 200 by 5, both vary": 500,
+    "crossed proportion, 200 by 3, rate 0.9": 300,
 }
 
 
@@ -46,6 +48,10 @@ def test_each_end_holds_each_level(name):
 
 def test_the_simulation_catches_the_plain_t_interval_on_skewed_data():
     assert errors("mean, 19 rows, lognormal", 10_000).ratio[:, 1].min() > 4
+
+
+def test_the_simulation_catches_seeds_and_items_that_are_pooled():
+    assert not errors("every pair as a unit, 200 by 5, both vary", 300).holds
 
 
 @pytest.mark.parametrize(("rows", "most"), [(20, 1.3), (50, 1.1), (400, 1.01)])
