@@ -16,7 +16,7 @@ from instruments.command.interpreter import code_of
 from instruments.command.launch import launch_of
 from instruments.command.metrics import read_metrics
 from instruments.command.notes import Notes
-from instruments.command.options import METRICS_FILE, CommandOptions
+from instruments.command.options import EVERY_METRIC, METRICS_FILE, CommandOptions
 from instruments.command.pinned_modules import PinnedModules, is_installed
 from instruments.command.workspace import Workspace, remove
 from instruments.shortage import SHORTAGE_FIX, kernel_kills
@@ -34,7 +34,7 @@ class Command(CommandOptions):
 
     def outputs(self) -> Outputs:
         return Outputs(
-            metrics=dict.fromkeys(self.metrics, MetricSpec(interval=True)),
+            metrics={name: MetricSpec(interval=True) for name in self.metrics if name != EVERY_METRIC},
             tables={name: TableSpec(keys=table.keys) for name, table in self.tables.items()},
             files=tuple(self.files),
         )

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from instruments import InstrumentError, Metric
-from instruments.command.options import METRICS_FILE
+from instruments.command.options import EVERY_METRIC, METRICS_FILE, is_metric_name
 from instruments.errors import suggest
 
 MAX_BYTES = 16_000_000
+MAX_UNDECLARED = 1000  # Each goes into the ledger.
 FORMAT = 'Have the program write one JSON object, such as {"accuracy": 0.9}.'
 
 
@@ -38,6 +39,8 @@ def read_metrics(path: Path, names: Sequence[str]) -> dict[str, Metric]:
         raise InstrumentError(f"{METRICS_FILE} is nested too deeply.", FORMAT) from None
     if not isinstance(written, _Object):
         raise InstrumentError(f"{METRICS_FILE} holds {_shown(written)}, not an object.", FORMAT)
+    if EVERY_METRIC in names:
+        names = [*dict.fromkeys((*(name for name in names if name != EVERY_METRIC), *_numbers(written)))]
     found = {name: list(_entries(name, written)) for name in names}
     metrics = {name: _metric(name, found[name], written) for name in names}
     if not any(found.values()):  # A crash, so that a misspelt key can be amended.
@@ -58,6 +61,21 @@ def _names(written: _Object, depth: int = 8) -> Iterator[str]:
     for key, value in written.items():
         is_nested = isinstance(value, _Object) and "value" not in value and depth
         yield from (f"{key}.{inner}" for inner in _names(value, depth - 1)) if is_nested else [key]
+
+
+def _numbers(written: _Object) -> list[str]:
+    """The names of all that could be a metric, as against a setting in words or a curve."""
+
+    def is_number(entry: Any) -> bool:
+        return isinstance(entry.get("value") if isinstance(entry, _Object) else entry, float)
+
+    named = (name for name in _names(written) if is_metric_name(name) and any(map(is_number, _entries(name, written))))
+    if not (names := list(islice(named, MAX_UNDECLARED + 1))):
+        raise InstrumentError(f"{METRICS_FILE} holds no number.", FORMAT)
+    if len(names) > MAX_UNDECLARED:
+        message = f"{METRICS_FILE} holds over {MAX_UNDECLARED:,} numbers."
+        raise InstrumentError(message, "Write long results as a table, or name the metrics to read.")
+    return names
 
 
 def _metric(name: str, found: list[Any], written: _Object) -> Metric:

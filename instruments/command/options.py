@@ -20,6 +20,7 @@ from pydantic import (
 from instruments import Column, Files, Instrument, Model, Role, Table
 
 METRICS_FILE = "metrics.json"
+EVERY_METRIC = "*"
 
 Placeable = Files | Table | Model
 
@@ -70,6 +71,13 @@ def _metric(name: str) -> str:
     if name.endswith((".low", ".high", ".bar")):
         raise ValueError(f"{name!r} would read as a part of the metric {name.rpartition('.')[0]!r}: declare that one")
     return name
+
+
+def is_metric_name(name: str) -> bool:
+    try:
+        return _metric(name) != EVERY_METRIC
+    except ValueError:
+        return False
 
 
 def _variable(name: str) -> str:
@@ -146,7 +154,8 @@ class CommandOptions(Instrument):
     run_: Annotated[list[Argument], Field(alias="run", min_length=1)]
     """The program and its arguments. A $reference becomes the path of a private copy."""
     metrics: Annotated[tuple[MetricName, ...], Role.SETUP] = ()
-    """The names to read from the metrics.json that the program writes. Dots lead into nested objects."""
+    """The names to read from the metrics.json that the program writes. Dots lead into nested objects. `"*"` records
+    every other number in it too."""
     tables: Annotated[TableFiles, Role.SETUP] = Field(default_factory=dict)
     """The CSV or Parquet files that it writes, as `name: path` or `name: {file: path, keys: [column]}`."""
     files: Annotated[KeptFiles, Role.SETUP] = Field(default_factory=dict)

@@ -1,3 +1,5 @@
+import json
+
 import pandas as pd
 import pytest
 
@@ -61,6 +63,21 @@ def test_a_doubtful_metric_is_invalid_and_spares_the_others(tmp_path, entry, rea
 def test_an_unreadable_metrics_file_is_final(tmp_path, content, message):
     with pytest.raises(InstrumentError, match=message):
         read(tmp_path, content)
+
+
+def test_a_star_records_every_number_and_nothing_else(tmp_path):
+    def every(content):
+        (tmp_path / "metrics.json").write_text(content)
+        return metrics.read_metrics(tmp_path / "metrics.json", ["*"])
+
+    found = every(
+        '{"eval": {"loss": 1, "on": "val"}, "gain": {"value": 2}, "nan": NaN, "curve": [1], "${x}": 1, "*": 1}'
+    )
+    assert {name: one.value for name, one in found.items()} == {"eval.loss": 1, "gain": 2, "nan": None}
+    with pytest.raises(InstrumentError, match="holds no number"):
+        every('{"done": true}')
+    with pytest.raises(InstrumentError, match="over 1,000 numbers"):
+        every(json.dumps({f"m{n}": n for n in range(1001)}))
 
 
 def test_a_metrics_file_in_a_legacy_encoding_is_refused_as_such(tmp_path):

@@ -332,6 +332,7 @@ COPY = "os.mkdir('out')\nfor n, name in enumerate(sys.argv[1:]): os.rename(name,
 
 CASES["command"] = {
     "metrics": {"run": python(WRITE_METRICS, METRICS, "utf-8"), "metrics": METRIC_NAMES.split()},
+    "every metric": {"run": python(WRITE_METRICS, METRICS, "utf-8"), "metrics": ["absent", "*"]},
     "metrics in UTF-16": {"run": python(WRITE_METRICS, METRICS, "utf-16"), "metrics": ["number"], "device": "cuda"},
     "arguments": {
         "run": python(SHOW_SETTINGS, "a b", 3, 1e-05, 2.0, True),
