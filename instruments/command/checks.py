@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from instruments import Data, Files, InputError
+from instruments.command import patterns
 from instruments.command.interpreter import examine
 from instruments.command.launch import is_python
 from instruments.command.options import METRICS_FILE, CommandOptions, Joined, Value
@@ -67,15 +68,16 @@ def _advise_encoding(name: str, encoding: str) -> str:
 
 
 def _check_outputs(command: CommandOptions) -> None:
-    for option, paths in (("tables", command.read_back()), ("files", command.files.values())):
-        for path in filter(_PATTERN.search, paths):
-            fix = "Have the program write to a fixed name, or keep the folder that it writes to under `files`."
-            raise InputError(f"{path!r} is a pattern, and an output is read from one exact path.", fix, option=option)
+    for path in filter(_PATTERN.search, command.files.values()):
+        fix = "Have the program write to a fixed name, or keep the folder that it writes to."
+        raise InputError(f"{path!r} is a pattern, and files are kept from one exact path.", fix, option="files")
+    for path in filter(_PATTERN.search, command.read_back()):
+        patterns.check(path, command.inputs)
     for name, table in command.tables.items():
         if name == "metrics" or name in command.files:
             raise InputError(f"The step already has an output named `{name}`.", "Rename the table.", option="tables")
         if not is_tabular(Path(table.file)):
-            fix = "End its name in .csv, .tsv, .jsonl or .parquet, or keep it under `files`."
+            fix = "End its name in .csv, .tsv, .jsonl, .parquet or .eval, or keep it under `files`."
             raise InputError(f"{table.file!r} is not named as a table is.", fix, option="tables")
     for name in command.read_back():
         if name in command.inputs:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from instruments import InputError, InstrumentError
+from instruments.command import patterns
 from instruments.command.options import TableFile
 from instruments.data import read_written
 from instruments.errors import suggest
@@ -35,19 +36,30 @@ def written_file(folder: Path, name: str) -> Path:
     return path
 
 
-def read_table(folder: Path, table: TableFile) -> pd.DataFrame:
+def table_file(folder: Path, name: str, path: str) -> Path:
+    if not patterns.is_pattern(path):
+        return written_file(folder, path)
+    if not (files := {file: written_file(folder, file) for file in patterns.matches(folder, path)}):
+        fix = "Have it write there, relative to the folder that it starts in. `**/` stands for any folders."
+        raise InstrumentError(f"The program exited with status 0 but wrote no file that matches {path}.", fix)
+    return patterns.join(files, name, folder.parent)
+
+
+def read_table(path: Path, table: TableFile) -> pd.DataFrame:
     import pandas as pd
 
     from instruments.data.frames import with_names
+    from instruments.data.nested import paths_in
     from instruments.data.values import as_labels, is_missing
 
     try:
-        frame = with_names(read_written(written_file(folder, table.file), table.file, by_program=True), table.keys)
+        name = path.name if patterns.is_pattern(table.file) else table.file
+        frame = with_names(read_written(path, name, by_program=True), table.keys)
     except InputError as error:
         raise InstrumentError(error.message, error.fix) from None
     for key in table.keys:
         if key not in frame:
-            raise InstrumentError(f"{table.file} has no key column `{key}`.", suggest(key, frame.columns))
+            raise InstrumentError(f"{table.file} has no key column `{key}`.", suggest(key, paths_in(frame)))
     if table.keys:
         missing = pd.DataFrame({key: is_missing(frame[key]) for key in table.keys}).any(axis=1)
         repeated = pd.DataFrame({key: as_labels(frame[key]) for key in table.keys}).duplicated()

@@ -11,7 +11,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from instruments import Context, InstrumentError, Interruption, MetricSpec, Outputs, Result, TableSpec
-from instruments.command import checks, collect
+from instruments.command import checks, collect, patterns
 from instruments.command.interpreter import code_of
 from instruments.command.launch import launch_of
 from instruments.command.metrics import read_metrics
@@ -64,14 +64,15 @@ class Command(CommandOptions):
         folder = workspace.folder
         arguments = [workspace.argument(value) for value in self.run_]
         environment = {name: workspace.argument(value) for name, value in self.env.items()}
-        for name in self.read_back():
+        for name in (name for path in self.read_back() for name in patterns.matches(folder, path)):
             remove(folder / name)  # A folder of code may hold the results of a trial, which must not be judged.
         self._watch(arguments, environment, folder, context)
+        table_files = {name: collect.table_file(folder, name, table.file) for name, table in self.tables.items()}
         return Result(
             metrics=read_metrics(collect.written_file(folder, METRICS_FILE), self.metrics) if self.metrics else {},
-            tables={name: collect.read_table(folder, table) for name, table in self.tables.items()},
+            tables={name: collect.read_table(table_files[name], table) for name, table in self.tables.items()},
             files={name: collect.written_path(folder, path) for name, path in self.files.items()},
-            table_files={name: folder / table.file for name, table in self.tables.items()},
+            table_files=table_files,
         )
 
     def _watch(self, arguments: list[str], environment: dict[str, str], folder: Path, context: Context) -> None:

@@ -22,7 +22,7 @@ def hand_on(table: Table, target: Path) -> None:
     part, kind, zipped = _one_file(table), format_of(target.name), target.suffix.lower() == ".gz"
     if part and part.path and part.name:
         is_alike = (kind, zipped) == (format_of(part.name), part.name.lower().endswith(".gz"))
-        if is_alike or kind == "opaque":
+        if is_alike or kind in ("opaque", "inspect"):
             shutil.copyfile(part.path, target)
             return
     from instruments.data.frames import typed, write_parquet

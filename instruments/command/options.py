@@ -128,7 +128,7 @@ class TableFile(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     file: OutputPath
-    """The CSV, TSV, JSONL or Parquet file that the program writes."""
+    """The CSV, TSV, JSONL, Parquet or Inspect file that the program writes, or a pattern such as `out/**/*.jsonl`."""
     keys: tuple[str, ...] = ()
     """The columns that identify a row, and that joins use."""
 

@@ -1,7 +1,7 @@
 """Reads, identifies, cuts and exports data files. Importing it loads neither pandas nor pyarrow."""
 
 from instruments.data.export import write_csv
-from instruments.data.rows import find_column
+from instruments.data.rows import find_column, find_root
 from instruments.data.sources import (
     Survey,
     is_tabular,
@@ -17,6 +17,7 @@ from instruments.data.sources import (
 __all__ = [
     "Survey",
     "find_column",
+    "find_root",
     "is_tabular",
     "read_frame",
     "read_written",

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from instruments.data import parquet, values
+from instruments.data import nested, parquet, values
 from instruments.data.export import as_json, cells_of
 from instruments.data.layout import Layout
 from instruments.data.lines import MARK
@@ -199,11 +199,15 @@ def one_row(row: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def with_names(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """Renames the columns that have one of these names in another letter case."""
+    """Renames the columns that have one of these names in another letter case, and adds those that are dotted paths."""
     new = {old: name for name in names if (old := find_column(name, frame.columns)) not in (None, name)}
     if new:
         frame = frame.rename(columns=new)
         frame.attrs[SEPARATORS] = {new.get(old, old): one for old, one in frame.attrs.get(SEPARATORS, {}).items()}
+    for name in names:
+        if name not in frame and (cells := nested.cells_at(frame, name)) is not None:
+            frame = frame.copy(deep=False)
+            frame[name] = column_of(cells).set_axis(frame.index)
     return frame
 
 

@@ -12,6 +12,7 @@ from instruments.errors import InputError
 TEXT_COLUMNS = ("text", "prompt", "answer")
 UNNAMED_INDEX = "Unnamed: 0"  # The first column, without a name, that pandas and R add when they save a CSV file.
 INDEX_COLUMNS = (UNNAMED_INDEX, "__index_level_0__")
+SOURCE_FILE = "source_file"  # In a table that was joined from the files that match a pattern.
 BATCH_ROWS = 512
 
 T = TypeVar("T")
@@ -55,6 +56,13 @@ def find_column(name: str, columns: Iterable[Any]) -> str | None:
     names = list(columns)
     alike = [name] if name in names else [other for other in names if str(other).casefold() == name.casefold()]
     return alike[0] if len(alike) == 1 else None
+
+
+def find_root(path: str, columns: Iterable[Any]) -> str | None:
+    """The column that a dotted path leads into."""
+    names, keys = list(columns), path.split(".")
+    heads = (find_column(".".join(keys[:count]), names) for count in range(len(keys) - 1, 0, -1))
+    return next(filter(None, heads), None)
 
 
 def is_blank(value: object) -> bool:

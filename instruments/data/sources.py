@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from instruments.data import delimited, folder, jsonl, lines
+from instruments.data import delimited, folder, inspect_log, jsonl, lines
 from instruments.data.contents import Contents
 from instruments.data.identity import hash_bytes, hash_rows, hash_text, spelt
 from instruments.data.layout import Layout, find_layout
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _TEXT_FORMATS = {".csv": "csv", ".tsv": "tsv", ".txt": "txt", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json"}
-_FORMATS = _TEXT_FORMATS | {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
+_FORMATS = _TEXT_FORMATS | {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx", ".eval": "inspect"}
 _DELIMITED = ("csv", "tsv", "txt")
 _ROWS_A_TEMPLATE = 10  # A `prompt` that so many rows share is an instruction, not an item.
 
@@ -154,6 +154,8 @@ def select_rows(source: Path, start: int, stop: int, target: Path) -> int:
             if stop > 1:
                 raise beyond_the_end(source, start, stop, 1)
             shutil.copyfile(source, draft)
+        elif kind == "inspect":
+            raise refusal(source, 0, "an Inspect log cannot be cut", "Remove `rows`, and choose samples with `where`.")
         elif kind == "parquet":
             from instruments.data import parquet
 
@@ -183,7 +185,8 @@ def _opened(path: Path, name: str = "") -> Iterator[str]:
             raise NoRows(path)
         else:
             refuse_pointer(path)
-            yield format_of(name or path.name)
+            kind = format_of(name or path.name)
+            yield "inspect" if kind == "json" and inspect_log.is_json_log(path) else kind
     except PermissionError as error:
         raise refusal(error.filename or path, 0, "permission was denied", "Give your account access to it.") from None
 
@@ -199,6 +202,8 @@ def _batches(path: Path, kind: str, by_program: bool = False) -> Iterator[Batch]
         return in_batches(workbook.read_rows(path, by_program=by_program))
     if kind in _DELIMITED:
         return delimited.read_batches(path, _layout(path, kind), by_program=by_program)
+    if kind == "inspect":
+        return in_batches(inspect_log.read_rows(path))
     if kind == "folder":
         return in_batches(folder.read_rows(path))
     return in_batches(jsonl.read_array(path) if jsonl.is_array(path) else jsonl.read_rows(path))

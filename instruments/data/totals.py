@@ -10,7 +10,7 @@ from instruments.data import values
 from instruments.data.export import cells_of
 from instruments.data.frames import SEPARATORS, without_notes
 from instruments.data.numbers import is_number
-from instruments.data.rows import UNNAMED_INDEX, is_blank
+from instruments.data.rows import SOURCE_FILE, UNNAMED_INDEX, is_blank
 from instruments.data.values import Floats, Mask
 
 _SUM = r"(?:grand |sub-? ?)?totals?|sum|summe|gesamt|totale?|totaal|totaux|somme|suma"
@@ -22,6 +22,15 @@ _MOST = 200  # Rows so labelled. More are a condition of that name.
 
 def find_totals(frame: pd.DataFrame) -> list[int]:
     """The positions of rows that are labelled as totals, or are last and unlabelled, and whose numbers bear it out."""
+    if SOURCE_FILE in frame:
+        files = frame.groupby(values.as_text(frame[SOURCE_FILE]).to_numpy(), dropna=False).indices.values()
+        own = frame.drop(columns=SOURCE_FILE)
+        found = {int(rows[at]) for rows in files for at in _in_one_file(own.iloc[rows])}
+        return sorted(found.union(_in_one_file(frame)))
+    return _in_one_file(frame)
+
+
+def _in_one_file(frame: pd.DataFrame) -> list[int]:
     if len(frame) < 3:
         return []
     separators, frame = frame.attrs.get(SEPARATORS, {}), without_notes(frame)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from instruments import Column, Context, Data, Files, InputError, Instrument, InstrumentError, Traits
-from instruments.data import find_column
+from instruments.data import find_column, find_root
 from instruments.outputs import Outputs, Result, TableSpec
 from instruments.score import scorer
 from instruments.stats.base import COUNT, counts
@@ -48,7 +48,7 @@ class Score(Instrument):
 
     def _carried(self, columns: tuple[str, ...]) -> dict[str, str]:
         """The truth table's other columns, each with its name beside the scores."""
-        dropped = {find_column(name, columns) for name in (self.id, self.truth.name)}
+        dropped = {find_column(name, columns) or find_root(name, columns) for name in (self.id, self.truth.name)}
         carried = {name: name for name in columns if name not in dropped}
         while carried.get(SCORE) in columns:
             carried[SCORE] = f"truth_{carried[SCORE]}"
@@ -70,14 +70,17 @@ class Score(Instrument):
 
     def _read(self, column: Column, option: str) -> tuple[pd.DataFrame, Cells, Cells]:
         """Its table, with the ids and the column itself."""
+        from instruments.data.frames import with_names
+        from instruments.data.nested import paths_in
         from instruments.score.cells import Cells
 
         frame = column.table.written().reset_index(drop=True)
 
         def cells(name: str, option: str) -> Cells:
-            if (found := find_column(name, frame.columns)) is None:
-                raise no_such_column(name, column.table.ref, frame.columns, option)
-            return Cells.of(frame, found, column.table.ref)
+            source = frame if find_column(name, frame.columns) else with_names(frame, [name])
+            if (found := find_column(name, source.columns)) is None:
+                raise no_such_column(name, column.table.ref, paths_in(frame), option)
+            return Cells.of(source, found, column.table.ref)
 
         return frame, cells(self.id, "id"), cells(column.name, option)
 
@@ -126,6 +129,6 @@ class Score(Instrument):
             scores[~np.isfinite(scores)] = worst
 
         carried = self._carried(tuple(frame.columns))
-        rows = with_names(frame[[ids.name, *carried]].rename(columns=carried), [self.id])
+        rows = with_names(with_names(frame, [ids.name])[[ids.name, *carried]].rename(columns=carried), [self.id])
         rows.insert(1, SCORE, scores)
         return Result(counts(rows=len(frame), **faults, unknown=joined.unknown), {"rows": rows})

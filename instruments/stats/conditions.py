@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from instruments import Column, Data, InputError, Table
-from instruments.data import find_column
+from instruments.data import find_column, find_root
 from instruments.stats.base import Estimator
 from instruments.stats.options import (
     Clusters,
@@ -81,7 +81,9 @@ class TwoConditions(Estimator):
         if not isinstance(table, Data):
             return False
         pairs = self.pairs()
-        rest = pairs.first.frame.columns.difference([pairs.first.own_name(n) for n in (self.x.name, str(self.between))])
+        columns = pairs.first.frame.columns
+        own = (find_column(name, columns) or find_root(name, columns) for name in (self.x.name, str(self.between)))
+        rest = columns.difference([name for name in own if name])
         first, second = (side.frame[rest].reset_index(drop=True) for side in (pairs.first, pairs.second))
         return first.equals(second)
 

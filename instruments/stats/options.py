@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
-from instruments import Table
-from instruments.data import find_column
+from instruments import Data, Table
+from instruments.data import find_column, find_root
 from instruments.errors import InputError, suggest
 
 BOUNDS = ("above", "below", "at_least", "at_most")
@@ -76,9 +76,10 @@ def require_columns(tables: Sequence[Table], **names_by_option: Iterable[str]) -
     if any(table.columns is None for table in tables):
         return
     known = [column for table in tables for column in (*table.keys, *(table.columns or ()))]
+    may_nest = any(table.by_program or isinstance(table, Data) for table in tables)
     for option, names in names_by_option.items():
         for name in names:
-            if find_column(name, dict.fromkeys(known)) is None:
+            if find_column(name, dict.fromkeys(known)) is None and not (may_nest and find_root(name, known)):
                 raise no_such_column(name, " or ".join(dict.fromkeys(t.ref for t in tables)), known, option)
 
 

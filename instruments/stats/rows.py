@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from instruments.data import find_column, frames, values
+from instruments.data import eval_logs, find_column, frames, nested, values
 from instruments.data.copies import originals_in
 from instruments.data.numbers import POINT, Notation
 from instruments.data.rows import INDEX_COLUMNS
@@ -36,6 +36,7 @@ class Rows:
     totals: Sequence[int] = ()  # The rows of `whole` that sum up others.
     exact: tuple[str, ...] = ()  # Keys, and columns under `exactly`: labels of theirs that nearly agree are no slip.
     originals: Codes | None = None  # For each row of `whole`, the first of which it is a pasted copy, or itself.
+    paths: dict[str, pd.Series[Any]] = field(default_factory=dict)  # Of `whole`, those that have been followed.
 
     @classmethod
     def of(cls, table: Table) -> Rows:
@@ -44,9 +45,7 @@ class Rows:
         if frame.empty:
             raise Unusable(f"{ref} has no rows")
         frame = frame.reset_index(drop=True)
-        rows = cls(
-            frame, ref, frame, totals, table.keys, originals_in(table.path) if _has_repeats(table, frame) else None
-        )
+        rows = cls(frame, ref, frame, totals, table.keys, _originals(table, frame))
         return rows.take(np.argsort(rows.codes(table.keys), kind="stable")) if table.keys else rows
 
     @property
@@ -57,24 +56,34 @@ class Rows:
         return len(self.frame)
 
     def __contains__(self, name: str) -> bool:
-        return find_column(name, self.frame.columns) is not None
+        if find_column(name, self.frame.columns) is not None:
+            return True
+        if name not in self.paths and (cells := nested.cells_at(self.whole, name)) is not None:
+            self.paths[name] = frames.column_of(cells)
+        return name in self.paths
 
     def take(self, which: Mask | Codes) -> Rows:
         return replace(self, frame=self.frame.iloc[which])
 
     def own_name(self, name: str) -> str:
-        if (found := find_column(name, self.frame.columns)) is None:
-            raise no_such_column(name, self.ref, self.frame.columns)
-        return found
+        if name not in self:
+            raise no_such_column(name, self.ref, nested.paths_in(self.whole))
+        return find_column(name, self.frame.columns) or name
+
+    def _unfiltered(self, name: str) -> pd.Series[Any]:
+        own = self.own_name(name)
+        return self.paths[own] if own in self.paths else self.whole[own]
 
     def named(self, names: Sequence[str]) -> pd.DataFrame:
         return frames.with_names(self.frame, names)[list(names)]
 
     def column(self, name: str) -> pd.Series[Any]:
-        column = self.frame[self.own_name(name)]
+        own = self.own_name(name)
+        column = self.paths[own].loc[self.frame.index] if own in self.paths else self.frame[own]
         is_nested = isinstance(column.dtype, pd.ArrowDtype)
         if is_nested or (column.dtype == object and not column.map(pd.api.types.is_scalar).all()):
-            raise Unusable(f"{name!r} in {self.ref} holds lists or records, not single values")
+            fix = f"name one of them, as in `{nested.paths_in(column.dropna().to_frame(name))[-1]}`"
+            raise Unusable(f"{name!r} in {self.ref} holds lists or records, not single values ({fix})")
         return column
 
     def missing(self, name: str) -> Mask:
@@ -82,7 +91,7 @@ class Rows:
         column = self.column(name)
         doubtful = values.is_missing(column, values.NOT_AVAILABLE)
         if doubtful.any():
-            whole = self.whole[self.own_name(name)]
+            whole = self._unfiltered(name)
             if not np.isnan(values.as_numbers(whole[~values.lacks_number(whole)], POINT)).any():
                 return doubtful | values.is_missing(column)
         return values.is_missing(column)
@@ -103,6 +112,8 @@ class Rows:
 
     def _notation(self, name: str) -> Notation | None:
         own = self.own_name(name)
+        if own in self.paths:
+            return values.notation_of(self.paths[own].to_frame(own), own, None)
         return values.notation_of(self.whole, own, self.whole.attrs.get(frames.SEPARATORS, {}).get(own))
 
     def numbers(self, name: str) -> Floats:
@@ -112,7 +123,18 @@ class Rows:
             row = ", ".join(values.as_text(self.frame.iloc[int(np.argmax(is_total))]).iloc[:3])
             fix = "remove it, or end `rows` before it"
             raise Unusable(f"the row {row[:60]!r} of {self.ref} is a total of others, and would count as one ({fix})")
+        self._refuse_mixed_filters()
         return numbers
+
+    def _refuse_mixed_filters(self) -> None:
+        """Each filter of lm_eval marks the same answers in its own way, so their average means nothing."""
+        if not eval_logs.is_lm_eval(self.frame.columns):
+            return
+        filters = values.as_text(self.frame[eval_logs.FILTER])
+        items = group_codes([self.frame[name] for name in eval_logs.item_columns(self.frame.columns)])
+        if len(mixed := filters[filters.groupby(items).transform("nunique") > 1].unique()):
+            fix = f"choose one, as in `where: {{filter: {mixed[0]}}}`"
+            raise Unusable(f"{self.ref} holds each document under the filters {' and '.join(mixed[:5])} ({fix})")
 
     def _refuse_unread(self, name: str, unread: Mask) -> None:
         if unread.any():
@@ -153,7 +175,8 @@ class Rows:
     def categories(self, name: str) -> pd.Series[Any]:
         """As numbers if that merges none of them, so that they sort and print as numbers do."""
         column = self.labels(name)
-        typed = frames.typed(self.frame[[self.own_name(name)]]).iloc[:, 0]
+        own = self.own_name(name)
+        typed = frames.typed(column.to_frame(own) if own in self.paths else self.frame[[own]]).iloc[:, 0]
         return typed if pd.api.types.is_numeric_dtype(typed) and not typed.hasnans else values.as_labels(column)
 
     def codes(self, names: Sequence[str]) -> Codes:
@@ -243,6 +266,14 @@ class Rows:
             for test in bounds:
                 holds &= COMPARISONS[test](numbers, self._in_its_precision(name, condition[test]))
         return holds
+
+
+def _originals(table: Table, frame: pd.DataFrame) -> Codes | None:
+    """The rows of one item in an evaluation's logs are no more independent than pasted copies."""
+    if columns := eval_logs.item_columns(frame.columns):
+        _, firsts, items = np.unique(group_codes([frame[name] for name in columns]), True, True)
+        return firsts[items]
+    return originals_in(table.path) if _has_repeats(table, frame) else None
 
 
 def _has_repeats(table: Table, frame: pd.DataFrame) -> TypeGuard[Data]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from instruments import MetricSpec, Outputs, Table
 from instruments.data.export import cells_of
+from instruments.data.rows import SOURCE_FILE
 from lab.queries.numbers import number
 from lab.schema.events import Output, StoredMetric
 from lab.store.outputs import table_of
@@ -106,7 +107,8 @@ def _table_differences(
     else:
         spec = allowance.revised.tables.get(name) if allowance.revised else None
         ends = spec.ends if spec else ()
-        unequal = [column for column in old.columns if not _same_column(old[column], new[column], allowance)]
+        compared = old.columns.drop(SOURCE_FILE, errors="ignore")  # Many a tool puts the time in a file's name.
+        unequal = [column for column in compared if not _same_column(old[column], new[column], allowance)]
         if others := [column for column in unequal if column not in ends]:
             yield Difference(f"the table {name} differs in {', '.join(others)}")
         for column in (column for column in unequal if column in ends):

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from instruments import Column, Files, Handle, InputError, Table
-from instruments.data import find_column
+from instruments import Column, Data, Files, Handle, InputError, Table
+from instruments.data import find_column, find_root
 from instruments.data.rows import is_blank
 from instruments.errors import suggest
 from lab.schema import references
@@ -79,6 +79,9 @@ class Binder:
         if not isinstance(handle, Table):
             raise InputError(f"`{whole}` is not a table, so it has no columns.", f"Write `{whole}`.")
         name = reference.column if handle.columns is None else find_column(reference.column, handle.columns)
+        may_nest = handle.by_program or isinstance(handle, Data)
+        if name is None and may_nest and find_root(reference.column, handle.columns or ()):
+            name = reference.column
         if name is None:
             raise InputError(
                 f"`{whole}` has no column `{reference.column}`.", suggest(reference.column, handle.columns or ())

@@ -139,8 +139,9 @@ def test_honest_commands_pass(project):
     [
         ({"tables": ["metrics.csv"]}, "already has an output named `metrics`"),
         ({"tables": ["a.csv"], "files": ["a.pt"]}, "already has an output named `a`"),
-        ({"tables": {"s": "samples_*.jsonl"}}, "tables: 'samples_*.jsonl' is a pattern"),
-        ({"tables": {"s": "run-[0-9]/s.csv"}}, "is a pattern"),
+        ({"tables": {"s": "out/**.jsonl"}}, "tables: In 'out/**.jsonl', `**` is not a whole folder name"),
+        ({"tables": {"s": "{a,b}/s.csv"}}, "choices in braces"),
+        ({"tables": {"s": "**/*.csv"}, "inputs": {"in.csv": Table()}}, "matches the output"),
         ({"files": {"s": "epoch?.pt"}}, "files: 'epoch?.pt' is a pattern"),
         ({"files": {"s": "model.{pt,json}"}}, "is a pattern"),
         ({"tables": ["scores"]}, "End its name in .csv"),
