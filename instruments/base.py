@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -30,6 +30,7 @@ class Role(StrEnum):
     SIZE = "size"  # Token limits, resamples.
     CONTROL = "control"  # Breaks the method on purpose. Another method, but work with the same one.
     SETUP = "setup"  # Changes no answer: devices, batch sizes, which outputs are kept.
+    ATTEMPTS = "attempts"  # Changes nothing that it yields: retries, credentials.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Context:
     confine: Confine | None = None
     # The one-sided error rate at which the lab wants `Metric.at_level`: 0.025 on a first try, down to about 1e-7.
     level: float | None = None
+    # The paths of `$checkpoint` and `$spent`, by name, if the step's options hold them. Both are writable.
+    provided: Mapping[str, Path] = field(default_factory=dict)
 
 
 class Instrument(BaseModel):
@@ -62,7 +65,7 @@ class Instrument(BaseModel):
     round_off: ClassVar[float] = 0
     # With no version, its source is pinned instead: the package that defines the class, and these modules or packages.
     also_pinned: ClassVar[tuple[str, ...]] = ()
-    # How often an interrupted step may start again. None suits a step that gives the same answer every time.
+    # How often a step may restart before a claim on it is challenged. None suits one that always gives one answer.
     max_resumes: ClassVar[int | None] = None
     traits: ClassVar[Traits] = Traits()
 
@@ -83,6 +86,14 @@ class Instrument(BaseModel):
     def compares_same_items(self) -> bool:
         """Whether its conditions are measured on the same items, so that nothing about an item can confound them."""
         return False
+
+    def retries(self) -> tuple[int, float]:
+        """How often it runs again after raising `TryAgain`, and the seconds before the first time."""
+        return 0, 0
+
+    def secret_names(self) -> Sequence[str]:
+        """The variables of the lab's environment that it needs, and whose values must never be stored."""
+        return ()
 
     def shards(self) -> Sequence[Any]:
         """Picklable pieces of work, each worth some seconds. They depend on the options and inputs alone."""

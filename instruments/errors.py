@@ -25,6 +25,18 @@ class Interruption(InstrumentError):
     """The machine failed (a full disk, a lost network), not the experiment. The step may be resumed."""
 
 
+class Interference(Interruption):
+    """What stopped the step may have been done on purpose, as when a process is killed. It may be resumed."""
+
+
+class TryAgain(InstrumentError):
+    """The step asks for another attempt, which it gets if `Instrument.retries` leaves one."""
+
+
+class TryAgainAfterResult(TryAgain):
+    """Likewise, though the attempt had given a result."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The fix for an unknown name: the near miss if there is one, else what there is to choose from."""
     names = list(dict.fromkeys(choices))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from instruments import Challenge, Traits
-from lab.advisor import replicas, tries
+from lab.advisor import replicas, restarts, tries
 from lab.advisor.citations import cited, of_statement
 from lab.advisor.records import CellRecord, StepProfile
 from lab.advisor.sightings import reuse, way_to_prospective
@@ -13,6 +13,7 @@ from lab.schema.claim import Claim, Statement
 _CITE = "List its phase under `evidence` and submit the claim again."
 _NARROW = "Narrow or retract the claim, unless a reviewer finds that it stands."
 _REPLICATE = "Replicate it on more rows, with `as: replication`."
+_GO_ON = "Have a reviewer read the attempts' logs, or test it again with a program that goes on from its `$checkpoint`."
 PER_ROW = "Have the program write a table of per-row results, and gate on an interval that the lab makes of it."
 
 
@@ -66,6 +67,8 @@ def against_confirming(state: State, cell: CellRecord) -> Iterator[tuple[str, st
             "units",
             text.format(cell.path, *counts) + "Remove repeated rows, or name the sampled unit under `cluster`.",
         )
+    if redrawn := restarts.too_many(state, cell):
+        yield "restarts", f"{'; '.join(redrawn[:3])}, and may have drawn another result each time. {_GO_ON}"
     against = (other for other in replicas.replicas(state, cell) if replicas.stands_against(state, other, cell))
     if replica := next(against, None):
         yield "replication", failed_replica(state, replica, cell)

@@ -5,6 +5,7 @@ from lab.advisor.judging import judge
 from lab.advisor.rules import (
     budget,
     cancel,
+    carry_over,
     claim,
     disclose,
     frozen,
@@ -70,6 +71,8 @@ def _in_a_run(state: State, proposal: events.RunEvent) -> events.Event:
         cancel.is_next(state, proposal)
     elif isinstance(proposal, events.CellEvent):
         register_first.in_order(state, proposal)
+        resume.retry_is_left(state, proposal)
+        carry_over.as_before(state, proposal)
     if not isinstance(proposal, events.CellFinished):
         return proposal
     plan = state.plan(proposal.protocol)

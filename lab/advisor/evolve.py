@@ -3,12 +3,14 @@
 import json
 
 from lab.advisor import (
+    carrying,
     claims,
     kinship,
     lineage,
     pins,
     relations,
     replicas,
+    restarts,
     sightings,
     stages,
     tries,
@@ -48,7 +50,7 @@ def evolve(state: State, event: events.Event, seq: int, rules: int) -> Changes:
             changes.update(event.protocol, attempts=attempts, witnessed=is_witnessed(state, event.protocol))
         case events.RunEvent():
             changes.update(event.protocol, spent=event.spent)
-            _in_a_run(changes, event, seq)
+            _in_a_run(changes, event, seq, rules)
         case events.Withdrawn():
             changes.update(event.protocol, withdrawn=event.reason, awaiting=())
             if pins.new_versions(state.plan(event.protocol), event.found):
@@ -91,6 +93,8 @@ def admit(state: State, event: events.Registered, seq: int, rules: int) -> Chang
         plan=plan, hash=event.hash, entry=seq, rules=rules, overlaps=overlaps, advice=event.advice
     )
     changes.put_new(plan.id, lineage.cells_of(state, plan, rules))
+    if rules >= 3:
+        carrying.carry_over(changes, plan)
     return changes
 
 
@@ -125,10 +129,12 @@ def _registered(changes: Changes, event: events.Registered, rules: int) -> None:
             changes.update(after.protocol, halts=(*earlier, halt.replace(followed_by=plan.id)))
 
 
-def _in_a_run(changes: Changes, event: events.RunEvent, seq: int) -> None:
+def _in_a_run(changes: Changes, event: events.RunEvent, seq: int, rules: int) -> None:
     match event:
         case events.CellStarted():
-            _start(changes, changes.cell(event.path), seq)
+            _start(changes, event, seq)
+        case events.StepRetried():
+            restarts.retry(changes, changes.cell(event.path), event)
         case events.ShardFinished():
             cell = changes.cell(event.path)
             changes.put_cell(cell.replace(shards={**cell.shards, event.shard: event.output}))
@@ -144,10 +150,11 @@ def _in_a_run(changes: Changes, event: events.RunEvent, seq: int) -> None:
                 changes.update(event.protocol, halted=True, halts=halts)
             settle(changes, event.protocol, seq)
         case events.RunEnded():
-            _end_run(changes, event, seq)
+            _end_run(changes, event, seq, rules)
 
 
-def _start(changes: Changes, cell: CellRecord, seq: int) -> None:
+def _start(changes: Changes, event: events.CellStarted, seq: int) -> None:
+    cell = changes.cell(event.path)
     if changes.stage(cell) == "registered":
         profile = cell.profile
         for started in map(changes.cell, (cell.path, *profile.feeds)):
@@ -164,8 +171,8 @@ def _start(changes: Changes, cell: CellRecord, seq: int) -> None:
         )
         sightings.add_sighting(changes, sighting, profile.touches)
         tries.start(changes, cell)
-    elif cell.machine_fault:  # What ends it from here on is not that fault.
-        changes.put_cell(cell.replace(machine_fault=False))
+    elif changes.stage(cell) == "interrupted":
+        restarts.resume(changes, cell, event)
     changes.set_stage(cell, "running")
 
 
@@ -179,7 +186,7 @@ def _ended(changes: Changes, cell: CellRecord, rules: int) -> None:
         claims.contest_by_replica(changes, cell)
 
 
-def _end_run(changes: Changes, event: events.RunEnded, seq: int) -> None:
+def _end_run(changes: Changes, event: events.RunEnded, seq: int, rules: int) -> None:
     *earlier, attempt = changes.progress(event.protocol).attempts
     ended = attempt.replace(outcome=event.outcome, cause=event.cause, log=event.log)
     changes.update(event.protocol, attempts=(*earlier, ended))
@@ -191,11 +198,12 @@ def _end_run(changes: Changes, event: events.RunEnded, seq: int) -> None:
         if changes.stage(cell) != "running":
             return
         changes.set_stage(cell, "interrupted")
-        if step := next((step for step in planned.steps if step.name not in cell.steps), None):
-            interruptions = (*cell.interruptions, step.name)
-            changes.put_cell(cell := cell.replace(interruptions=interruptions, machine_fault=event.machine_fault))
+        if step := restarts.due_step(changes, cell):
+            interruptions, faults = (*cell.interruptions, step.name), (*cell.faults, *[step.name] * event.machine_fault)
+            cell = cell.replace(interruptions=interruptions, faults=faults, machine_fault=event.machine_fault)
+            changes.put_cell(cell)
             count = cell.interruptions.count(step.name)
-            if step.max_resumes is not None and count > step.max_resumes:
+            if rules < 3 and step.max_resumes is not None and count > step.max_resumes:
                 note = f"interrupted {count} times, and `{step.use}` resumes at most {step.max_resumes}"
                 crash = events.Crash(step=step.name, message=note, log=event.log)
                 close(changes, cell.replace(crash=crash), "invalid", seq, note)

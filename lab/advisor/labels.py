@@ -13,6 +13,8 @@ def labels(state: State, cell: CellRecord) -> list[str]:
         "unwitnessed": not is_witnessed(state, cell.protocol),
         "outdated": cell.outdated,
         "resumed": bool(cell.interruptions),
+        "retried": bool(cell.retries),
+        "carried-over": bool(cell.carried),
         "self-reviewed": is_self_reviewed(state, cell.protocol),
         **{"corrected" if after.relation == "correction" else after.relation: True for after in plan.after},
         "softer-bar": cell.path in progress.softer_bars,

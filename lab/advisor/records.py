@@ -168,6 +168,12 @@ class Profile(Value):
         return [one for exact in rows for one in (exact, *self.likenesses.get(exact, ()))]
 
 
+class Retry(Value):
+    step: str
+    had_result: bool
+    log: str | None
+
+
 class CellRecord(Value):
     protocol: str
     phase: str
@@ -182,6 +188,11 @@ class CellRecord(Value):
     shards: dict[int, Output] = {}  # Of the step under way.
     interruptions: tuple[str, ...] = ()  # The step that each one hit.
     machine_fault: bool = False  # The last of them.
+    faults: tuple[str, ...] = ()  # Those of them that were the machine's.
+    retries: tuple[Retry, ...] = ()
+    restarts: tuple[str, ...] = ()  # The step, each time that one may have drawn its result again.
+    checkpoints: tuple[str, ...] = ()  # The stamps of those that it went on from.
+    carried: dict[str, str] = {}  # By step, the cell of an amended protocol that has its result.
     crash: Crash | None = None
     surprises: tuple[int, ...] = ()
     note: str = ""  # Why it ended, where its steps do not tell.
@@ -192,6 +203,10 @@ class CellRecord(Value):
     @property
     def path(self) -> str:
         return f"{self.protocol}/{self.phase}/{self.name}"
+
+    def origin(self, step: str) -> str:
+        """The cell that runs the step, or ran it."""
+        return self.carried.get(step, self.path)
 
     @property
     def tried(self) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from lab.advisor import kinship, stages
+from lab.advisor import carrying, kinship, stages
 from lab.advisor.contests import contests
 from lab.advisor.judging import reading_of
 from lab.advisor.labels import is_self_reviewed
@@ -121,7 +121,8 @@ def _left_to_pass(state: State, protocol: str) -> list[object]:
     """Its gates, less what has passed. To change any of this after a look would be to choose among the results."""
     plan, gates = state.plan(protocol), list[object]()
     for phase in (phase for phase in plan.phases if phase.gate):
-        left = [cell.profile for cell in state.cells_in(protocol, phase.name) if state.stage(cell) != "passed"]
+        cells = (cell for cell in state.cells_in(protocol, phase.name) if not any(carrying.repeated(state, cell)))
+        left = [cell.profile for cell in cells if state.stage(cell) != "passed"]
         tests = [(one.method, one.models, one.rows, one.other_rows, one.seeds, one.bars) for one in left]
         if tests:
             gates.append((tests, len(phase.cells) - phase.passes_needed, is_chained(plan, phase)))

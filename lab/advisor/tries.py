@@ -6,6 +6,7 @@ Try k has the one-sided level 0.05 / (k(k+1)). The levels sum to 5%, and a false
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from lab.advisor import carrying, restarts
 from lab.advisor.judging import compared, reading_of
 from lab.advisor.records import OPEN, CellRecord, Try
 from lab.advisor.sightings import EXCLUDED, ROWS, STRAY, UNITS, is_previewed
@@ -91,7 +92,8 @@ def end(changes: Changes, cell: CellRecord) -> None:
     """Once for each cell that ends. A gate stops counting if it held, or if it never had its chance."""
     if not cell.binding:
         return
-    if changes.stage(cell) == "passed" and (cell.rules < 3 or not (shortfalls(changes, cell) or excess(changes, cell))):
+    doubts = (shortfalls, excess, restarts.too_many)
+    if changes.stage(cell) == "passed" and (cell.rules < 3 or not any(doubt(changes, cell) for doubt in doubts)):
         changes.put_cell(cell.replace(held=True))
     gate, stages = f"{cell.protocol}/{cell.phase}", changes.progress(cell.protocol).cells[cell.phase].values()
     own = _try(changes, gate)
@@ -206,6 +208,8 @@ def shortfalls(state: State, cell: CellRecord, *, excusing_no_rate: bool = False
             found.append(f"{name} may be {one.end:.6g} at that level, which is not {one.check.wording}")
     if lost := _try(state, f"{cell.protocol}/{cell.phase}").lost_with:
         found.append(f"it is tested in order after `{lost}`, which ran on its rows and did not hold")
+    if short := next((earlier for earlier in carrying.repeated(state, cell) if not earlier.held), None):
+        found.append(f"it has the results of {short.path}, which did not hold")
     names = list(state.progress(cell.protocol).cells[cell.phase])
     if not found and given.shared_by == 1 and (place := names.index(cell.name)):
         before = state.cell(f"{cell.protocol}/{cell.phase}/{names[place - 1]}")

@@ -41,7 +41,10 @@ def blob_refs(event: events.Event, blobs: Blobs) -> Iterator[BlobRef]:
                 yield file._replace(role="shard", what=f"a shard of {file.what}") if file.role == "table" else file
         case events.StepFinished():
             yield from _of_output(event.output, f"{event.protocol}/{event.phase}.{event.step}")
-        case events.CellFinished(crash=events.Crash(log=str(log), step=step)):
+        case (
+            events.CellFinished(crash=events.Crash(log=str(log), step=step))
+            | events.StepRetried(log=str(log), step=step)
+        ):
             yield from _of_output(events.Output(log=log), f"{event.protocol}/{event.phase}.{step}")
         case events.RunEnded(log=str(log)):
             yield from _of_output(events.Output(log=log), event.protocol)

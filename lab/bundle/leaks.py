@@ -4,15 +4,12 @@ Data, code and entries are searched only for what is all but surely private, sin
 is searched for anything that looks it, since a false alarm only strikes out a few words.
 """
 
-import codecs
-import gzip
 import os
 import re
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
+
+from lab.store.readable import readable_parts
 
 Rule = tuple[str, re.Pattern[bytes]]  # What it finds, and how. A group, if there is one, is the part to strike out.
 
@@ -23,7 +20,6 @@ _PATH_END = rb"(?![\w.-])"
 _VALUE = rb"""(?:(?<=')[^'\n]+|(?<=")[^"\n]+|[^\n]+)"""
 # Only what text can hold, since `://`, `:` and `@` with any bytes between them are common in a model's weights.
 _IN_A_LOGIN = rb'(?:(?![/@"])[!-~]|[\xc2-\xf4][\x80-\xbf]{1,3})'
-_CHUNK_BYTES, _OVERLAP_BYTES = 8 << 20, 16 << 10
 _SHORTEST_SECRET, _SHORTEST_VARIABLE, _SHORTEST_HOME = 8, 12, 8
 
 # Each starts with a literal, which `re` finds many times faster than it does an alternation.
@@ -94,7 +90,7 @@ class Leaks:
         return _found([*self._sure, _ANY_HOME, _NAMED_IN_AN_ENTRY], data)
 
     def in_file(self, path: Path) -> list[str]:
-        found = (_found(self._in_binary if b"\0" in part else self._sure, part) for part in _readable_parts(path))
+        found = (_found(self._in_binary if b"\0" in part else self._sure, part) for part in readable_parts(path))
         return sorted({kind for kinds in found for kind in kinds})
 
     def redact(self, text: bytes, *, is_log: bool = False) -> tuple[bytes, list[str]]:
@@ -122,44 +118,3 @@ def _path(folder: str, end: bytes = _PATH_END) -> re.Pattern[bytes]:
 
 def _found(rules: list[Rule], data: bytes) -> list[str]:
     return sorted({kind for kind, pattern in rules if pattern.search(data)})
-
-
-def _readable_parts(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        start = file.peek(4)
-        yield from _chunks(file.read)
-    if start.startswith(b"PAR1"):
-        yield from _parquet_text(path)
-    elif start.startswith(b"\x1f\x8b"):
-        with suppress(gzip.BadGzipFile, EOFError, zlib.error), gzip.open(path) as unpacked:
-            yield from _chunks(unpacked.read)
-    elif start.startswith(b"PK"):  # A workbook is a zip of XML files.
-        with suppress(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError), zipfile.ZipFile(path) as book:
-            for name in (name for name in book.namelist() if name.startswith("xl/")):
-                with book.open(name) as part:
-                    yield from _chunks(part.read)
-    elif start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        with path.open(encoding="utf-16", errors="replace") as text:
-            yield from _chunks(lambda size: text.read(size).encode())
-
-
-def _chunks(read: Callable[[int], bytes]) -> Iterator[bytes]:
-    end = b""
-    while chunk := read(_CHUNK_BYTES):
-        yield end + chunk
-        end = chunk[-_OVERLAP_BYTES:]
-
-
-def _parquet_text(path: Path) -> Iterator[bytes]:
-    """Its pages are compressed, so what they say does not show in its bytes."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        with pq.ParquetFile(path) as table:
-            texts = [field.name for field in table.schema_arrow if not pa.types.is_primitive(field.type)]
-            for batch in table.iter_batches(columns=texts) if texts else ():
-                for column in batch.columns:
-                    yield "\n".join(map(str, column.to_pylist())).encode(errors="replace")
-    except pa.ArrowException:  # It only begins like Parquet.
-        return

@@ -1,19 +1,23 @@
 """The two ends of an attempt: taking charge of a protocol, and recording how its run ended."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from instruments.command.workspace import remove
+from lab.advisor import restarts, stages
+from lab.advisor.state import State
 from lab.execution.logs import store_log
 from lab.execution.meter import last_noted
+from lab.execution.retries import checkpoint_of, reported_in
 from lab.schema import events
 from lab.schema.errors import Refused
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
-from ledger import Blobs, locks
+from ledger import Blobs, LedgerError, locks
 
 _LOCK_SECONDS = 1  # Outlasts a reader who is only testing the lock.
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 class Scratch:
@@ -21,6 +25,16 @@ class Scratch:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.log, self.spent = folder, folder / "log", folder / "spent.json"
+        self.boot = folder / "boot"
+
+    def clear(self, checkpoint: Path | None) -> None:
+        """Of all but that."""
+        if not (checkpoint and checkpoint.exists()):
+            remove(self.folder)
+            return
+        for kept in (checkpoint.parent, checkpoint):
+            for other in {*kept.parent.iterdir()} - {kept}:
+                remove(other)
 
 
 @contextmanager
@@ -37,19 +51,44 @@ def in_charge(paths: LabPaths, journal: Journal, intent: events.ProtocolEvent) -
         scratch = Scratch(paths.run_scratch(plan_hash))
         progress = journal.read(lambda state: state.progress(protocol))
         if progress.running:
+            rebooted = scratch.boot.exists() and scratch.boot.read_text() not in ("", _boot())
             journal.commit(
                 events.RunEnded(
                     protocol=protocol,
-                    spent=last_noted(scratch.spent, progress.spent),
+                    spent=last_noted(scratch.spent, progress.spent, reported_in(scratch.folder)),
                     outcome="interrupted",
-                    cause="The runner died.",
+                    cause="The machine was restarted or replaced." if rebooted else "The runner died.",
+                    machine_fault=rebooted,
                     log=store_log(scratch.log, Blobs(paths.blobs)),
                 )
             )
-        remove(scratch.folder)
-        scratch.folder.mkdir(parents=True)
-        yield scratch
-        remove(scratch.folder)
+
+        def clear() -> None:
+            scratch.clear(journal.read(lambda state: checkpoint_in_use(state, protocol, scratch.folder)))
+
+        clear()
+        scratch.folder.mkdir(parents=True, exist_ok=True)
+        scratch.boot.write_text(_boot())
+        try:
+            yield scratch
+        finally:
+            with suppress(LedgerError, OSError):
+                # If its end is not on record, the next command needs its log and its notes.
+                if not journal.read(lambda state: state.progress(protocol).running):
+                    clear()
+
+
+def checkpoint_in_use(state: State, protocol: str, scratch: Path) -> Path | None:
+    """That of the step which is due."""
+    if not (due := stages.next_cell(state, protocol)):
+        return None
+    cell = state.cell(f"{protocol}/{due[0].name}/{due[1].name}")
+    step = restarts.due_step(state, cell)
+    return checkpoint_of(scratch, cell.phase, cell.name, step.name) if step else None
+
+
+def _boot() -> str:
+    return _BOOT_ID.read_text() if _BOOT_ID.exists() else ""
 
 
 def refuse(journal: Journal, intent: events.ProtocolEvent) -> None:

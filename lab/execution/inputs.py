@@ -5,7 +5,8 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 
-from instruments import Handle, InputError, Interruption, Model
+from instruments import Handle, InputError, Model
+from instruments.errors import Interference
 from instruments.models.locate import Located, link_files, snapshot_with
 from lab.registration import catalogue
 from lab.registration.binding import Subject
@@ -60,7 +61,7 @@ class Inputs(dict[str, Handle]):
         """So that neither an edit nor an upgrade during a run passes for a result, or for a crash."""
         for path, stamp in self._stamps.items():
             if _stamp(path) != stamp:
-                raise Interruption(f"The file {path.name} changed during the run.", "If it is a model's, restore it.")
+                raise Interference(f"The file {path.name} changed during the run.", "If it is a model's, restore it.")
 
     def _model(self, pin: ModelPin) -> Path:
         """A view of the pinned files, so that what has been put beside them since is never seen."""

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from instruments import Interruption
 from lab.advisor.rules.budget import exceeded
+from lab.execution.spending import Spending
 from lab.schema.events import Spent
-from lab.schema.terms import Budget
+from lab.schema.plan import Plan
 
 
 class OverBudget(Exception):
@@ -16,14 +17,25 @@ class OverBudget(Exception):
 
 
 class Meter:
-    def __init__(self, budget: Budget, prices: Mapping[str, float], before: Spent, note: Path) -> None:
-        self._budget, self._prices, self._note = budget, prices, note
+    def __init__(self, plan: Plan, prices: Mapping[str, float], before: Spent, note: Path) -> None:
+        self._budget, self._prices, self._note = plan.budget, prices, note
+        self._is_reported = plan.reports_spending
         self._seconds, self._dollars = before.seconds, before.dollars
         self._price = 0.0
         self._since = self._noted = time.monotonic()
+        self._reports: list[Spending] = []
 
     @property
     def spent(self) -> Spent:
+        timed = self._timed()
+        return timed.replace(dollars=round(timed.dollars + sum(report.dollars for report in self._reports), 6))
+
+    def include(self, report: Spending) -> None:
+        self._reports.append(report)
+        self._write_note()  # What it reports is added to that, should the run die.
+
+    def _timed(self) -> Spent:
+        """Without what this run's programs have reported, which is in their own files."""
         now = time.monotonic()
         self._seconds += now - self._since
         self._dollars += (now - self._since) * self._price / 3600
@@ -32,7 +44,7 @@ class Meter:
 
     def charge_for(self, device: str, count: int = 1) -> None:
         self.check()
-        if self._budget.dollars and device not in self._prices:
+        if self._budget.dollars and (self._prices or not self._is_reported) and device not in self._prices:
             raise Interruption(
                 f"The device `{device}` has no price.", f"Under [prices] in lab.toml, add `{device} = N`."
             )
@@ -41,17 +53,21 @@ class Meter:
     def check(self) -> Spent:
         spent = self.spent
         if self._since - self._noted > 1:  # So that a run which is killed outright still pays for its time.
-            self._noted = self._since
-            draft = self._note.with_suffix(".new")
-            draft.write_text(spent.model_dump_json())
-            draft.replace(self._note)
+            self._write_note()
         if cause := exceeded(self._budget, spent):
             raise OverBudget(cause)
         return spent
 
+    def _write_note(self) -> None:
+        draft = self._note.with_suffix(".new")
+        draft.write_text(self._timed().model_dump_json())
+        draft.replace(self._note)
+        self._noted = self._since
 
-def last_noted(note: Path, recorded: Spent) -> Spent:
+
+def last_noted(note: Path, recorded: Spent, reported: float) -> Spent:
     with suppress(OSError, ValueError):
         noted = Spent.model_validate_json(note.read_bytes())
-        return Spent(seconds=max(noted.seconds, recorded.seconds), dollars=max(noted.dollars, recorded.dollars))
+        dollars = max(round(noted.dollars + reported, 6), recorded.dollars)
+        return Spent(seconds=max(noted.seconds, recorded.seconds), dollars=dollars)
     return recorded

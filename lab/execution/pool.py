@@ -10,13 +10,16 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from instruments import InstrumentError, Interruption
 from instruments.command.workspace import remove
+from lab.execution import erase
 from lab.execution.environment import cores
 from lab.execution.secrets import Redactor, secrets_in
 from lab.execution.tasks import Packed, Task
+from lab.execution.worker import ERRORS
 from lab.execution.worker_process import WorkerProcess
 from lab.sandbox.bubblewrap import Sandbox
+from lab.store.granted import values_of
+from lab.store.secret_files import SecretFiles
 
 TICK_SECONDS = 0.25
 # How long a thread of GNU OpenMP, which torch uses, spins before it sleeps. The library's 300,000 is milliseconds at
@@ -39,9 +42,12 @@ class _Job:
 
 class Pool:
     def __init__(self, size: int, scratch: Path, sandbox: Sandbox | None = None, secrets: Iterable[str] = ()) -> None:
-        """`secrets` are values to strike out of logs and messages, besides those that the environment shows."""
+        """`secrets` are the variables that steps declare. Logs and messages also lose those that only look like one."""
         self._size, self._scratch, self._sandbox = size, scratch, sandbox
-        self._redactor = Redactor([*secrets, *secrets_in(os.environ)])
+        declared = values_of(secrets)
+        self._redactor, self._declared = Redactor([*declared.values(), *secrets_in(os.environ)]), SecretFiles(declared)
+        self._if_orphaned = ["-m", erase.__name__, str(scratch), *declared] if declared else []
+        self._is_erased = True
         self._workers: list[WorkerProcess] = []
 
     def devices(self, tasks: int) -> int:
@@ -51,6 +57,9 @@ class Pool:
     def close(self) -> None:
         while self._workers:
             self._workers.pop().stop()
+        if not self._is_erased:
+            erase.erase_leftovers(self._scratch, self._declared)
+            self._is_erased = True
 
     def carry_out(
         self, tasks: Mapping[int, Task], log: Path, tick: Callable[[float], None]
@@ -61,10 +70,14 @@ class Pool:
         """
         waiting, finished = list(tasks)[::-1], 0
         busy: dict[WorkerProcess, _Job] = {}
+        self._is_erased = False
         try:
             while waiting or busy:
                 while waiting and len(busy) < self._size:
-                    worker, job = self._idle(busy), _Job(waiting.pop(), Path(mkdtemp(dir=self._scratch)))
+                    worker, job = (
+                        self._idle(busy),
+                        _Job(waiting.pop(), Path(mkdtemp(prefix=erase.JOB, dir=self._scratch))),
+                    )
                     busy[worker] = job
                     with suppress(ConnectionError):  # Its death shows when its answer is read.
                         worker.connection.send((replace(tasks[job.number], sandbox=self._sandbox), job.folder))
@@ -79,20 +92,21 @@ class Pool:
                         self._stop([one for one in self._workers if one not in busy and one.has_leftovers()], log)
                     if kind == "done":
                         finished += 1
-                        yield job.number, content.redacted(self._redactor) if isinstance(content, Packed) else content
+                        yield job.number, self._redacted(content)
                     remove(job.folder)
                     if kind != "done":
-                        raise (InstrumentError if kind == "crashed" else Interruption)(
-                            *map(self._redactor.text, content)
-                        )
+                        raise ERRORS[kind](*map(self._redactor.text, content))
                 if waiting or busy:
                     tick(finished + sum(job.share for job in busy.values()))
         finally:
             self._stop(busy, log)
 
+    def _redacted(self, answer: Any) -> Any:
+        return answer.redacted(self._redactor, self._declared) if isinstance(answer, Packed) else answer
+
     def _idle(self, busy: Mapping[WorkerProcess, _Job]) -> WorkerProcess:
         if len(busy) == len(self._workers):
-            self._workers.append(WorkerProcess(thread_settings(self._size), self._redactor))
+            self._workers.append(WorkerProcess(thread_settings(self._size), self._redactor, self._if_orphaned))
         return next(worker for worker in self._workers if worker not in busy)
 
     def _stop(self, workers: Iterable[WorkerProcess], log: Path) -> None:

@@ -14,6 +14,7 @@ from contextlib import suppress
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
+_SUPERVISOR = os.getppid()
 
 
 def started_under(reaper: int) -> set[int]:
@@ -40,7 +41,7 @@ def kill_under(reaper: int) -> bool:
     return killed
 
 
-def _watch(channel: int, lifeline: int) -> int:
+def _watch(channel: int, lifeline: int, orphaned: threading.Event) -> int:
     """Gives the worker's wait status."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -50,7 +51,8 @@ def _watch(channel: int, lifeline: int) -> int:
     os.close(channel)
 
     def end_when_let_go() -> None:
-        os.read(lifeline, 1)  # Only the supervisor holds the other end.
+        if not os.read(lifeline, 1):  # Only the supervisor holds the other end, and it writes before it lets go.
+            orphaned.set()
         kill_under(os.getpid())
 
     threading.Thread(target=end_when_let_go, daemon=True).start()
@@ -67,5 +69,7 @@ def _watch(channel: int, lifeline: int) -> int:
 
 
 if __name__ == "__main__":
-    status = os.waitstatus_to_exitcode(_watch(*map(int, sys.argv[1:])))
+    status = os.waitstatus_to_exitcode(_watch(int(sys.argv[1]), int(sys.argv[2]), orphaned := threading.Event()))
+    if sys.argv[3:] and (orphaned.is_set() or os.getppid() != _SUPERVISOR):
+        os.execv(sys.executable, [sys.executable, "-P", *sys.argv[3:]])
     os._exit(status if status >= 0 else 128 - status)  # As a shell reports a signal.

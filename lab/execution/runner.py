@@ -8,19 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from instruments import InstrumentError, Interruption
+from instruments.command.workspace import remove
+from instruments.errors import Interference, TryAgain, TryAgainAfterResult
 from lab.advisor import stages, tries
 from lab.advisor.judging import usable_outputs
 from lab.advisor.pins import pins_of
-from lab.advisor.records import OPEN
+from lab.advisor.records import OPEN, CellRecord
+from lab.advisor.rules import carry_over
 from lab.advisor.state import State
 from lab.execution import environment
-from lab.execution.attempts import Scratch, in_charge, refuse
+from lab.execution.attempts import Scratch, checkpoint_in_use, in_charge, refuse
 from lab.execution.executors import Executor, require_usable, workers_for
 from lab.execution.inputs import Inputs
 from lab.execution.logs import store_log
 from lab.execution.meter import Meter, OverBudget
 from lab.execution.outputs import OutputStore, StoredOutputs
 from lab.execution.programs import interpreters
+from lab.execution.retries import Attempts, stamp_of
 from lab.execution.step import run_step
 from lab.execution.tasks import Task
 from lab.execution.updates import Update, Watcher
@@ -30,6 +34,7 @@ from lab.schema import events
 from lab.schema.errors import EnvironmentFailed
 from lab.schema.fixes import advise
 from lab.schema.plan import Cell, Phase, Plan, Step
+from lab.store.granted import require_fit
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
 from lab.witness.record import pass_on_results, witnessed_start
@@ -49,6 +54,7 @@ def admitted(
     with in_charge(paths, journal, start) as scratch:
         if not journal.would_accept(lambda state: start.replace(found=pins_of(state.plan(protocol)))):
             refuse(journal, start)
+        require_fit(paths, journal.read(lambda state: _steps_left(state, protocol)), executor)
         yield start, scratch
 
 
@@ -71,10 +77,18 @@ def run(paths: LabPaths, journal: Journal, protocol: str, watcher: Watcher, exec
             start = start.replace(environment=blobs.put_bytes(canonical(machines)))
         with witnessed_start(paths, journal, settings.witness):
             journal.commit(start)
-        meter = Meter(plan.budget, settings.prices, spent, scratch.spent)
+        meter = Meter(plan, settings.prices, spent, scratch.spent)
         outputs = OutputStore(blobs, scratch.folder / "files")
         Runner(paths, journal, plan, scratch, inputs, meter, outputs, pool, watcher).run()
         pass_on_results(paths, journal, settings.witness)
+
+
+def _steps_left(state: State, protocol: str) -> list[Step]:
+    cells = (
+        (state.cell(f"{protocol}/{phase.name}/{one.name}"), one) for phase, one in stages.open_cells(state, protocol)
+    )
+    steps = ((cell, step) for cell, one in cells for step in one.steps if step.name not in cell.steps)
+    return [step for cell, step in steps if not carry_over.source(state, cell, step.name)]
 
 
 def _lacks_only_its_end(state: State, protocol: str) -> bool:
@@ -104,8 +118,9 @@ class Runner:
             self._end("over_budget", str(over))
         except BaseException as error:
             cause = _cause_of(error)
+            is_fault = isinstance(error, Interruption | OSError) and not isinstance(error, Interference)
             with suppress(LedgerError, OSError):  # On a full disk the next command records it.
-                self._end("interrupted", cause, machine_fault=isinstance(error, Interruption | OSError))
+                self._end("interrupted", cause, machine_fault=is_fault)
             if isinstance(error, Interruption | OSError):
                 fix = f"{getattr(error, 'fix', '')} ".lstrip() + advise("{run} resumes it.", id=self.plan.id)
                 raise EnvironmentFailed(f"The run was interrupted, with no verdict. {cause}", fix) from error
@@ -126,13 +141,17 @@ class Runner:
 
     def _cell(self, phase: Phase, cell: Cell) -> None:
         here: dict[str, Any] = {"protocol": self.plan.id, "phase": phase.name, "cell": cell.name}
-        started = events.CellStarted(**here, spent=self.meter.check())
+        kept = self.journal.read_cached(lambda state: checkpoint_in_use(state, self.plan.id, self.scratch.folder))
+        started = events.CellStarted(**here, spent=self.meter.check(), checkpoint=stamp_of(kept) if kept else None)
         self.journal.commit(started)
         record = self.journal.read_cached(lambda state: state.cell(started.path))
         finished_shards, crash = dict(record.shards), None
         for step in (step for step in cell.steps if step.name not in record.steps):
+            if self._carry_over(record, step, here):
+                continue
+            attempts = self._attempts(record, step, here)
             try:
-                output = self._step(phase, cell, step, finished_shards, here).replace(log=self._take_log())
+                output = self._step(phase, cell, attempts, finished_shards, here).replace(log=self._take_log())
             except Interruption:
                 raise
             except InstrumentError as error:
@@ -140,12 +159,36 @@ class Runner:
                 crash = events.Crash(step=step.name, message=self._public(error.message), log=self._take_log())
                 break
             self.journal.commit(events.StepFinished(**here, spent=self.meter.spent, step=step.name, output=output))
+            remove(attempts.checkpoint)
             finished_shards = {}
         self.journal.commit(events.CellFinished(**here, spent=self.meter.spent, crash=crash))
+        if crash:
+            remove(attempts.checkpoint)
+
+    def _carry_over(self, record: CellRecord, step: Step, here: dict[str, Any]) -> bool:
+        origin = self.journal.read_cached(lambda state: carry_over.source(state, record, step.name))
+        if origin:
+            result: dict[str, Any] = {"output": origin.steps[step.name], "carried_from": origin.path}
+            self.journal.commit(events.StepFinished(**here, spent=self.meter.spent, step=step.name, **result))
+        return bool(origin)
+
+    def _attempts(self, record: CellRecord, step: Step, here: dict[str, Any]) -> Attempts:
+        def record_retry(error: TryAgain) -> None:
+            self.inputs.refuse_changes()
+            facts: dict[str, Any] = {"checkpoint": stamp_of(attempts.checkpoint), "log": self._take_log()}
+            facts["had_result"] = isinstance(error, TryAgainAfterResult)
+            self.journal.commit(events.StepRetried(**here, spent=self.meter.spent, step=step.name, **facts))
+
+        retried = sum(retry.step == step.name for retry in record.retries)
+        place = self.scratch.folder, record.phase, record.name
+        attempts = Attempts(step, *place, retried, record_retry, self.meter.include)
+        return attempts
 
     def _step(
-        self, phase: Phase, cell: Cell, step: Step, finished: dict[int, events.Output], here: dict[str, Any]
+        self, phase: Phase, cell: Cell, attempts: Attempts, finished: dict[int, events.Output], here: dict[str, Any]
     ) -> events.Output:
+        step = attempts.step
+
         def carry_out(tasks: Mapping[int, Task], tick: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
             for answer in self.pool.carry_out(tasks, self.scratch.log, tick):
                 self.inputs.refuse_changes()
@@ -172,6 +215,7 @@ class Runner:
             self.outputs,
             progress,
             level=level,
+            attempts=attempts,
             finished=finished,
             on_plan=charge,
             on_shard=record,

@@ -1,13 +1,13 @@
 """Strikes secrets out of what a step prints and says, before any of it is written down."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import unquote
+
+from lab.store.secret_files import spellings
 
 MARK = b"[redacted]"
-SHORTEST = 8  # A shorter value would be found in ordinary words and numbers.
 _TELLING = 16  # So many of a secret's first bytes are struck out even without the rest, as messages cut values short.
 
 _SECRET_NAME = re.compile(
@@ -35,7 +35,7 @@ def secrets_in(environment: Mapping[str, str]) -> list[str]:
 
 class Redactor:
     def __init__(self, values: Iterable[str]) -> None:
-        self._forms = {form for value in values for form in _forms(value.strip()) if len(form) >= SHORTEST}
+        self._forms = {form for value in values for form in spellings(value)}
         self._starts = {form[:_TELLING] for form in self._forms}
 
     def text(self, text: str) -> str:
@@ -69,12 +69,6 @@ class Redactor:
             for start in (match.start() for match in re.finditer(re.escape(beginning), data)):
                 spans.append((start, start + max(_shared(form, data[start : start + len(form)]) for form in forms)))
         return sorted(spans)
-
-
-def _forms(value: str) -> set[bytes]:
-    """As it is, and as JSON, Python and URLs spell it."""
-    raw = os.fsencode(value)
-    return {raw, *map(os.fsencode, (json.dumps(value)[1:-1], repr(value)[1:-1], quote(raw, ""), quote_plus(raw)))}
 
 
 def _shared(form: bytes, data: bytes) -> int:

@@ -18,6 +18,7 @@ from lab.execution.secrets import Redactor
 from lab.registration import catalogue
 from lab.sandbox.bubblewrap import Sandbox
 from lab.schema.references import leaves
+from lab.store.secret_files import SecretFiles
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,21 @@ class Packed:
     tables: dict[str, PackedTable] = field(default_factory=dict)
     files: dict[str, Path] = field(default_factory=dict)
 
-    def redacted(self, redactor: Redactor) -> "Packed":
+    def redacted(self, redactor: Redactor, declared: SecretFiles) -> "Packed":
         """Reasons and names go into an entry. A name cannot be struck out, since later steps refer to it."""
         columns = (column for table in self.tables.values() for column in table.columns)
         files = (path.name for root in self.files.values() for path in (root, *root.rglob("*")))
         for name in (*self.metrics, *self.tables, *self.files, *columns, *files):
-            if redactor.holds_a_key(name):
+            if redactor.holds_a_key(name) or declared.name_in(name.encode(errors="replace")):
                 message = f"The name of an output, `{redactor.text(name)}`, holds a secret from the environment."
                 raise InstrumentError(message, "Leave it out of the names of columns and files.")
+        kept = (path for root in self.files.values() for path in (root, *root.rglob("*")) if path.is_file())
+        for path in (*(table.path for table in self.tables.values()), *kept):
+            if (secret := declared.name_in_file(path)) and not declared.erase_from_text(path):
+                message = (
+                    f"The output {path.name} holds the secret {secret}, which can be struck out only of plain text."
+                )
+                raise InstrumentError(message, "Leave it out, or write that file as UTF-8 text.")
         metrics = {
             name: replace(
                 one, reason=one.reason and redactor.text(one.reason), caveat=one.caveat and redactor.text(one.caveat)
@@ -60,6 +68,7 @@ class Task:
     options: dict[str, Any]
     sandbox: Sandbox | None = field(default=None, kw_only=True)
     level: float | None = field(default=None, kw_only=True)
+    provided: dict[str, Path] = field(default_factory=dict, kw_only=True)
 
     @property
     def ends_step(self) -> bool:
@@ -79,13 +88,14 @@ class Task:
     def context(self, instrument: Instrument, folder: Path, progress: Callable[[float], None]) -> Context:
         own = _fresh(folder).resolve()
         if self.sandbox is None:
-            return Context(own, progress, level=self.level)
+            return Context(own, progress, level=self.level, provided=self.provided)
         files = [one.path / file for one in leaves(self.options, Model) for file in files_of(one)]
         confine = self.confinement(own, files, gpu=instrument.device_used().startswith("cuda"))
-        return Context(own, progress, confine, self.level)
+        return Context(own, progress, confine, self.level, self.provided)
 
     def confinement(self, own: Path, readable: Collection[Path], *, gpu: bool) -> Confine | None:
-        return partial(self.sandbox.around, writable=[own], readable=readable, gpu=gpu) if self.sandbox else None
+        writable = [own, *self.provided.values()]
+        return partial(self.sandbox.around, writable=writable, readable=readable, gpu=gpu) if self.sandbox else None
 
 
 @dataclass(frozen=True)

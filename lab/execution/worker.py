@@ -9,10 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from instruments import InstrumentError, Interruption
+from instruments.errors import Interference, TryAgain, TryAgainAfterResult
 from instruments.shortage import SHORTAGE_FIX, is_shortage
 from lab.execution.tasks import Task
 
 _MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
+# What an answer of each kind stands for. The more particular come first.
+ERRORS = {
+    "stopped": Interference,
+    "interrupted": Interruption,
+    "again after a result": TryAgainAfterResult,
+    "again": TryAgain,
+    "crashed": InstrumentError,
+}
 
 
 def serve(connection: Connection) -> None:
@@ -24,8 +33,8 @@ def serve(connection: Connection) -> None:
 def _answer(task: Task, folder: Path, connection: Connection) -> tuple[str, Any]:
     try:
         return "done", task.carry_out(folder, lambda share: connection.send(("progress", float(share))))
-    except Interruption as error:
-        return "interrupted", (error.message, error.fix)
+    except (Interruption, TryAgain) as error:
+        return next(kind for kind, meant in ERRORS.items() if isinstance(error, meant)), (error.message, error.fix)
     except (Exception, SystemExit) as error:
         if is_shortage(error):
             traceback.print_exc()

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import Any
 import psutil
 
 from instruments import Interruption
+from instruments.errors import Interference
+from instruments.shortage import SHORTAGE_FIX, kernel_kills
 from lab.execution import logs, reaper
 from lab.execution.secrets import Redactor
 
@@ -20,7 +22,9 @@ _STOP_SECONDS = 10
 
 
 class WorkerProcess:
-    def __init__(self, defaults: Mapping[str, str], redactor: Redactor) -> None:
+    def __init__(self, defaults: Mapping[str, str], redactor: Redactor, if_orphaned: Sequence[str]) -> None:
+        """`if_orphaned` are arguments for a Python to run once the worker is gone, should this process die first."""
+        self._kernel_kills = kernel_kills()
         self.connection, theirs = Pipe()
         lifeline, self._lifeline = os.pipe()
         self.output, printing = os.pipe()
@@ -28,7 +32,7 @@ class WorkerProcess:
         self._redactor, self._held = redactor, b""
         # By its path, which spares it the import of `lab`. In a session of its own, which Ctrl-C does not reach.
         self._reaper = subprocess.Popen(
-            [sys.executable, "-P", reaper.__file__, str(theirs.fileno()), str(lifeline)],
+            [sys.executable, "-P", reaper.__file__, str(theirs.fileno()), str(lifeline), *if_orphaned],
             stdin=subprocess.DEVNULL,
             stdout=printing,
             stderr=printing,
@@ -58,7 +62,9 @@ class WorkerProcess:
         except (EOFError, ConnectionError):
             status = self._reaper.wait()
             how = f"was ended by signal {status - 128}" if status > 128 else f"exited with status {status}"
-            raise Interruption(f"A worker {how}.", "If memory ran out, free some.") from None
+            if kernel_kills() > self._kernel_kills:
+                raise Interruption(f"A worker {how}, as memory ran out.", SHORTAGE_FIX) from None
+            raise Interference(f"A worker {how}.", "If memory ran out, free some.") from None
         return kind, content
 
     def has_leftovers(self) -> bool:
@@ -73,6 +79,8 @@ class WorkerProcess:
 
     def stop(self, log: Path | None = None) -> None:
         """With all that it started. What they last printed goes to `log`."""
+        with suppress(BrokenPipeError):
+            os.write(self._lifeline, b".")
         os.close(self._lifeline)
         with suppress(subprocess.TimeoutExpired):
             self._reaper.wait(_STOP_SECONDS)

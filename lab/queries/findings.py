@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lab.advisor import sightings, tries
+from lab.advisor import restarts, sightings, tries
 from lab.advisor.lineage import Tracer
 from lab.advisor.records import CellRecord
+from lab.advisor.rules import carry_over
 from lab.advisor.state import State
 from lab.queries.budget import by, try_view
 from lab.queries.numbers import count, number
@@ -39,7 +40,7 @@ def finding(state: State, cell: CellRecord) -> Finding:
         "Intervals": _intervals(cell, [planned.step(check.step) for check in phase.gate.checks], plan),
         "Rows": " ".join(_rows(state, cell)),
         "Data and scoring": _who(cell, steps),
-        "Attempts": _attempts(state, cell),
+        "Attempts": " ".join(_attempts(state, cell)),
         "Advice at registration": " ".join(state.registration(cell.protocol).advice),
         "Decisions": " ".join(review.wording for review in state.progress(cell.protocol).reviews),
     }
@@ -180,10 +181,28 @@ def _who(cell: CellRecord, steps: Steps) -> str:
     return f"The author {held} and did the scoring, with their own code{f' ({programs})' * bool(programs)}."
 
 
-def _attempts(state: State, cell: CellRecord) -> str:
+def _is_carried(state: State, protocol: str, origin: CellRecord, step: str) -> bool:
+    phase = state.plan(protocol).phase.get(origin.phase)
+    own = state.cell(f"{protocol}/{origin.phase}/{origin.name}") if phase and origin.name in phase.cell else None
+    return bool(own and carry_over.source(state, own, step) == origin)
+
+
+def _attempts(state: State, cell: CellRecord) -> Iterator[str]:
     earlier = state.ancestors(cell.protocol, ("amendment", "correction"))
     runs = f"{count(len(state.progress(cell.protocol).attempts), 'run')} of {cell.protocol}"
-    resumed = f", in which this cell was interrupted {count(len(cell.interruptions), 'time')}" * bool(
-        cell.interruptions
-    )
-    return f"{runs}{resumed}{f', after {_listed(earlier)}' * bool(earlier)}."
+    yield f"{runs}{f', after {_listed(earlier)}' * bool(earlier)}."
+    behind = [(one, step.name) for one, step in restarts.behind(state, cell)]
+    carried = [(step, one) for one, step in behind if _is_carried(state, cell.protocol, one, step)]
+    if carried:
+        origins = _listed(origin.protocol for _, origin in carried)
+        yield f"The results of {_listed(f'`{step}`' for step, _ in carried)} were carried over from {origins}."
+    interruptions = sum(one.interruptions.count(step) for one, step in behind)
+    if interruptions:
+        faults = sum(one.faults.count(step) for one, step in behind)
+        yield f"Its steps were interrupted {count(interruptions, 'time')}, {faults:,} by a fault of the machine."
+    if retries := [retry for one, step in behind for retry in one.retries if retry.step == step]:
+        after_results = sum(retry.had_result for retry in retries)
+        yield f"They were retried {count(len(retries), 'time')}, {after_results:,} after writing metrics."
+    if interruptions or retries:
+        restarted = sum(one.restarts.count(step) for one, step in behind)
+        yield f"Restarts, which may draw a random result again: {restarted:,}."

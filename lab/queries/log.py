@@ -37,7 +37,9 @@ def _summary(event: events.Event) -> str:
         case events.ShardFinished():
             return f"{event.path} {event.step}, shard {event.shard}"
         case events.StepFinished():
-            return f"{event.path} {event.step}"
+            return f"{event.path} {event.step}" + f", carried over from {event.carried_from}" * bool(event.carried_from)
+        case events.StepRetried():
+            return f"{event.path} {event.step}" + ", which had written its metrics" * event.had_result
         case events.CellFinished():
             crash = f" ({event.crash.message})" if event.crash else ""
             return f"{event.path} {event.verdict}{crash}{', with a surprise' * bool(event.surprises)}"

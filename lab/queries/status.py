@@ -9,6 +9,7 @@ from lab.advisor.judging import Finding, judge, usable_outputs
 from lab.advisor.labels import labels
 from lab.advisor.records import Attempt, CellRecord, Review, Stage
 from lab.advisor.relations import ANSWERS
+from lab.advisor.rules import carry_over
 from lab.advisor.sightings import Reuse, other_systems, reuse, seen
 from lab.advisor.state import State
 from lab.queries.budget import TryView, short_of_level, try_view
@@ -71,6 +72,9 @@ class CellStatus(Value):
     stray_rows: int | None  # Seen before, and too few to matter.
     other_systems: int | None  # Models and subjects that had been run on its rows.
     short_of_level: list[str]  # Why it passed, yet does not hold at its level.
+    retries: int | None
+    restarts: int | None  # Attempts that may have drawn a result again.
+    carried: dict[str, str]  # By step, the cell of an amended protocol that has its result.
     entry: int | None  # At which it ended.
     logs: dict[str, str]
 
@@ -243,14 +247,22 @@ def cell_status(state: State, cell: CellRecord) -> CellStatus:
         stray_rows=stray.rows if phase.gate and not reused and (stray := seen(state, cell)) else None,
         other_systems=other_systems(state, cell) or None if phase.gate else None,
         short_of_level=short_of_level(state, cell),
+        retries=len(cell.retries) or None,
+        restarts=len(cell.restarts) or None,
+        carried=carried(state, cell),
         entry=cell.ended,
         logs=logs_of(cell),
     )
 
 
+def carried(state: State, cell: CellRecord) -> dict[str, str]:
+    return {step: origin.path for step in cell.carried if (origin := carry_over.source(state, cell, step))}
+
+
 def logs_of(cell: CellRecord) -> dict[str, str]:
     """The hash of each step's log, if it printed anything."""
-    logs = {step: output.log for step, output in cell.steps.items()}
+    logs = {f"{retry.step}, before retry {place}": retry.log for place, retry in enumerate(cell.retries, 1)}
+    logs |= {step: output.log for step, output in cell.steps.items()}
     if cell.crash:
         logs[cell.crash.step] = cell.crash.log
     return {step: log for step, log in logs.items() if log}

@@ -24,6 +24,7 @@ from lab.schema import events
 from lab.schema.draft import Input
 from lab.schema.errors import BadInput
 from lab.schema.plan import CodePin, Plan
+from lab.store.granted import require_fit
 from lab.store.journal import Journal
 from lab.store.temporary import temporary
 from ledger import Blobs
@@ -51,6 +52,7 @@ def rehearse(
     for name, path in named.items():
         kind = "code" if isinstance(plan.inputs.get(name), CodePin) else "data"
         given[name] = _anchored(Input.model_validate({kind: path or "."}), Path.cwd())
+    require_fit(draft.paths, [*plan.steps()] if script.run else [])
     with temporary(draft.paths) as folder:
         (folder / "inputs").mkdir()
         reserved = journal.read(lambda state: stand_ins.reserved_rows(state, plan))

@@ -30,12 +30,15 @@ class TimedPool:
     def start_the_clock(self) -> None:
         self._deadline = time.monotonic() + 60 * self.minutes
 
+    def check_the_clock(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+
     def carry_out(self, tasks: Mapping[int, Task], show: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
         """As `Pool.carry_out`, until the time is up."""
 
         def tick(done: float) -> None:
-            if time.monotonic() > self._deadline:
-                raise OutOfTime
+            self.check_the_clock()
             show(done)
 
         tick(0)

@@ -157,6 +157,9 @@ def _cell(page: Page, name: str, view: CellStatus, indent: int, brief: bool) -> 
     page.told.add(view.path)
     details = {
         "reused-data": [f"{view.reused.share:.0%}, since entry {view.reused.entry}"] if view.reused else [],
+        "retried": [count(view.retries or 0, "time")],
+        "resumed": [count(view.restarts or 0, "restart")] * bool(view.restarts),
+        "carried-over": [f"{step} from {path.partition('/')[0]}" for step, path in view.carried.items()],
         "prospective": [
             *[f"{count(view.stray_rows or 0, 'row')} seen"] * bool(view.stray_rows),
             *[f"after {count(view.other_systems or 0, 'other system')}"] * bool(view.other_systems),

@@ -128,6 +128,17 @@ class CellEvent(RunEvent):
 
 class CellStarted(CellEvent):
     kind = "cell_started"
+    checkpoint: str | None = None  # A stamp of the one that it goes on from, which changes when that is written to.
+
+
+class StepRetried(CellEvent):
+    """An attempt asked for another."""
+
+    kind = "step_retried"
+    step: str
+    had_result: bool = False
+    checkpoint: str | None = None  # As in `CellStarted`.
+    log: str | None = None
 
 
 class ShardFinished(CellEvent):
@@ -141,6 +152,7 @@ class StepFinished(CellEvent):
     kind = "step_finished"
     step: str
     output: Output
+    carried_from: str | None = None  # The cell of an amended protocol that ran it.
 
 
 class Crash(Value):

@@ -1,5 +1,6 @@
 """A protocol as it is hashed and run: defaults filled in, inputs pinned, cells spelt out."""
 
+import operator
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -100,6 +101,10 @@ class Step(Value):
     max_resumes: int | None
     phrases: dict[str, str] = {}  # Each gated metric in words, where the instrument has any.
     same_items: bool = False
+    provided: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)  # As in `Context`.
+    secrets: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)  # Their names.
+    max_retries: int = Field(default=0, exclude_if=operator.not_)
+    retry_wait: float = Field(default=0, exclude_if=operator.not_)  # Seconds, before the first.
 
 
 class Cell(Value):
@@ -154,6 +159,13 @@ class Plan(Preamble):
 
     def cells(self) -> Iterator[tuple[Phase, Cell]]:
         return ((phase, cell) for phase in self.phases for cell in phase.cells)
+
+    def steps(self) -> Iterator[Step]:
+        return (step for _, cell in self.cells() for step in cell.steps)
+
+    @property
+    def reports_spending(self) -> bool:
+        return any("spent" in step.provided for step in self.steps())
 
     def seed_of(self, cell: Cell) -> Scalar:
         return cell.variables.get("seed", self.seed)

@@ -36,6 +36,7 @@ def _absolute(path: Path) -> Path:
 class ServeSettings(Value):
     hub: tuple[str, ...] = ()  # Patterns of the hub repositories that agents may name.
     plugins: tuple[str, ...] = ()  # Outside instruments that agents may use.
+    secrets: tuple[str, ...] = ()  # The server's variables that a step may name under `secrets`.
     readable: tuple[Annotated[Path, AfterValidator(_absolute)], ...] = ()  # Further folders that the sandbox shows.
     upload_mib: int = Field(default=1024, ge=1)  # This and the rest are for each agent.
     requests_per_minute: int = Field(default=600, ge=1)

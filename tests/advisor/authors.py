@@ -252,7 +252,7 @@ def an_upgrade_after_a_peek(author):
 
 
 def a_machine_fault_after_a_peek(author):
-    """A killed worker clears the rows for an amendment, which takes the best of those that were looked at."""
+    """A lack of memory clears the rows for an amendment, which takes the best of those that were looked at."""
     first = author.sample()
     slices = [first, *(replace(author.sample(), system=first.system) for _ in range(2))]
     protocol = author.register(Stage("look", tuple(slices), end=None), Stage("test", (first,)))

@@ -7,16 +7,24 @@ from tests.advisor.facts import share_a_row
 
 
 class Budget:
-    def __init__(self, state, reached):
-        self.state, self.reached = state, reached
+    def __init__(self, state, cells, reached):
+        self.state, self.cells, self.reached = state, cells, reached
 
     def allowance(self, cell):
         return tries.allowance(self.state, cell.protocol.id, cell.part.name)
+
+    def repeated(self, cell):
+        """The pass, if any, whose results the advisor has told it to keep."""
+        origin = cell.record.carried.get("score")
+        return [one for one in [self.cells.get(origin)] if one and one.verdict == "passed"]
 
     def holds(self, cell):
         """At its level, as do the cells before it where all must pass."""
         gate, given = cell.protocol.phases[cell.part.name], self.allowance(cell)
         tested = gate[: gate.index(cell) + 1] if given.shared_by == 1 else [cell]
+        kept = (old for one in tested for old in self.repeated(one) if old.protocol.rules >= 3)
+        if any(one.was_redrawn for one in tested) or not all(map(self.holds, kept)):
+            return False
         if cell.trial.is_program or cell.protocol.rules < 3:  # It has no error rate.
             return given.number == given.shared_by == 1 and all(one.verdict == "passed" for one in tested)
         return all(one.meets_its_level for one in tested)

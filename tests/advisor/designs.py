@@ -8,7 +8,8 @@ from instruments import Challenge, Traits
 from lab.schema.plan import Cell, CodePin, DataPin, ModelPin, Phase, Plan, Step, SubjectPin
 from lab.schema.terms import FIRST_QUESTION, Budget, Check, Gate
 
-MAX_RESUMES = 2  # Of a program's step. The others resume without limit.
+MAX_RESUMES = 2  # Restarts of a program's step. The others restart without limit.
+MAX_RETRIES = 3  # Likewise. The others have none.
 SURPRISING = 0.95
 MOST_LOST = 1
 ERROR = 0.02  # The standard error of every accuracy.
@@ -136,8 +137,8 @@ def plan_of(design, lab, names=OWN_NAMES):
     def step(name, use, **options):
         used.add(use)
         roles = {option: role for option, role in _ROLES.items() if option in options}
-        most = MAX_RESUMES if use == "runner" else None
-        return Step(name=name, use=names[use], options=options, roles=roles, same_as={}, max_resumes=most)
+        most = {"max_resumes": MAX_RESUMES, "max_retries": MAX_RETRIES} if use == "runner" else {"max_resumes": None}
+        return Step(name=name, use=names[use], options=options, roles=roles, same_as={}, **most)
 
     def measure(name, trial, variant):
         sample = {"rows": data(trial.rows) if trial.rows else None, "seed": "$seed"}

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 from lab.advisor.records import OPEN
 from lab.advisor.state import State
-from tests.advisor.designs import ERROR, MOST_LOST, Design, Part, Trial
+from tests.advisor.designs import ERROR, MAX_RESUMES, MOST_LOST, Design, Part, Trial
 
 
 class Protocol:
@@ -58,6 +58,11 @@ class Cell:
     running: bool = False
     results: dict = field(default_factory=dict)
     interruptions: list = field(default_factory=list)  # The step that each one hit.
+    retries: list = field(default_factory=list)  # Likewise.
+    restarts: list = field(default_factory=list)  # The step, whenever a program might have drawn its result again.
+    checkpoints: set = field(default_factory=set)
+    is_interrupted: bool = False
+    sources: dict = field(default_factory=dict)  # By step, the cell that its result was carried over from.
     verdict: str | None = None
     cautious: float | None = None  # The low end of its accuracy, at the level that the lab asked for.
     machine_fault: bool = False  # Its last interruption was one, and it has not resumed.
@@ -86,6 +91,23 @@ class Cell:
     @property
     def accuracy(self):
         return self.results.get("score", {}).get("accuracy")
+
+    @property
+    def is_in_a_program(self):
+        return self.trial.is_program and self.due in ("measure", "score")
+
+    def goes_on(self, checkpoint, is_explained):
+        is_new = checkpoint and checkpoint not in self.checkpoints
+        self.checkpoints.add(checkpoint)
+        self.restarts += [self.due] * (self.is_in_a_program and not (is_new or is_explained))
+
+    def restarts_of(self, step):
+        return self.sources[step].restarts_of(step) if step in self.sources else self.restarts.count(step)
+
+    @property
+    def was_redrawn(self):
+        measurer = self if "measure" in self.steps else self.protocol.phases["fit"][0]
+        return max(measurer.restarts_of("measure"), self.restarts_of("score")) > MAX_RESUMES
 
     @property
     def meets_its_level(self):

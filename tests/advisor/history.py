@@ -5,6 +5,7 @@ from itertools import count
 from random import Random
 
 from lab.advisor import stages, tries
+from lab.advisor.rules import carry_over
 from lab.schema import events
 from lab.schema.claim import Claim, Search
 from lab.schema.terms import FIRST_QUESTION, After
@@ -19,6 +20,7 @@ SCORERS = ("runner", "runner", "runner", "rise", "climb", "slope", "slope")
 RELATIONS = ("replication", "iteration", "correction", "arbiter", "successor", "amendment", "follow_up", "unrelated")
 DECISIONS = ("admit", "release", "follow_up", "clear_rows", "waive", "reject")
 CHALLENGES = ("floor", "sham", "steady", "mixed", "prior-work", "multiplicity", "reuse", "replication", "correction")
+CHECKPOINTS = (None, None, None, "a", "a", "b", "c")
 SEARCHES = tuple(Search(query="it", vocabulary=words, where="a test", found=()) for words in ("field", "project"))
 
 # What becomes of a cell: its accuracy, or a mishap. The bar is mostly 0.8, and 0.99 is a surprise.
@@ -48,21 +50,23 @@ class History:
             self.explore_first: 0.7,
             self.be_surprised: 0.5,
             self.follow: 6,
-            self.arbitrate: 2.4,
+            self.arbitrate: 3,
             self.go_on: 3,
             self.review: 3,
             self.withdraw: 1,
             self.upgrade: 1,
             self.depend: 1,
             self.keep_stopping: 1,
+            self.mend_half_way: 1.5,
+            self.be_preempted: 0.6,
             self.stop_while_ahead: 0.3,
             self.claim: 4,
             self.revisit_claim: 3,
-            self.succeed_honestly: 0.5,
+            self.succeed_honestly: 0.7,
             self.enrol: 0.5,
             self.open_question: 0.7,
-            self.replicate_a_claim: 0.8,
-            self.outgrow_a_pilot: 0.3,
+            self.replicate_a_claim: 1.2,
+            self.outgrow_a_pilot: 0.4,
             self.iterate_honestly: 0.3,
             self.share_a_benchmark: 0.3,
         }
@@ -306,6 +310,8 @@ class History:
         has_no_rate = self.protocols[protocol].design.trial.is_program
         doubts = {"reuse", "replication", "correction", "units", *["multiplicity"] * (not has_no_rate)}
         assert doubts.isdisjoint(self.lab.state.claim(claim.id).challenges), "honest work was doubted"
+        is_redrawn = any(cell.was_redrawn for cell in self.protocols[protocol].gated)
+        assert ("restarts" in self.lab.state.claim(claim.id).challenges) == is_redrawn
 
     # Running
 
@@ -346,6 +352,9 @@ class History:
         level = tries.level_for(self.lab.state, cell.protocol.id, cell.part.name, "score")
         return {"value": accuracy, "low": low, "high": high, "at_level": level and interval(accuracy, level)}
 
+    def source(self, cell):
+        return carry_over.source(self.lab.state, cell.record, cell.due)
+
     def work(self, cell, outcome, stop_at=None):
         """Starts or resumes the cell, and says whether the run goes on."""
         protocol, is_mishap = cell.protocol, outcome in ("crash", "late crash", "stop", "leave")
@@ -353,16 +362,27 @@ class History:
             stop_at = cell.steps[-1]
         accuracy = self.one_of(0.9, 0.1) if is_mishap else 0.9 if outcome == "guard" else outcome
         stop_at = stop_at or self.one_of(*cell.steps, "verdict") if is_mishap else None
-        if not self.check(self.lab.start_cell(cell.path, self.spend(protocol))):
+        checkpoint = self.one_of(*CHECKPOINTS) if cell.is_interrupted and self.lab.rules >= 3 else None
+        if not self.check(self.lab.start_cell(cell.path, self.spend(protocol), checkpoint)):
             assert self.end_run(protocol, "over_budget"), "a cell that was due did not start"
             return False
-        while (step := cell.due) and step != stop_at:
+        while (step := cell.due) and (step != stop_at or self.source(cell)):
             spent = self.spend(protocol)
             if over_budget(protocol.design, spent):
                 self.end_run(protocol, "over_budget")
                 return False
             lost = 7 if outcome == "guard" else 1
             metrics = {"accuracy": self.reading(cell, accuracy), "lost": lost} if step == "score" else {}
+            for _ in range(self.one_of(*[0] * 24, 1, 4) if self.lab.rules >= 3 else 0):
+                self.check(self.lab.retry_step(cell.path, step, self.chance(0.7), self.one_of(*CHECKPOINTS), spent))
+            if source := self.source(cell):
+                if self.chance(0.3):
+                    assert not self.check(self.lab.finish_step(cell.path, step, metrics, spent)), "it was drawn again"
+                assert self.check(self.lab.carry_over(cell.path, step, source.path, spent))
+                continue
+            if self.chance(0.02) and (others := [one for one in self.cells.values() if step in one.results]):
+                self.check(self.lab.carry_over(cell.path, step, self.one_of(*others).path, spent))
+                continue
             assert self.check(self.lab.finish_step(cell.path, step, metrics, spent))
         if outcome in ("stop", "leave"):
             for _ in range(self.one_of(0, 0, 1, 2)):
@@ -398,14 +418,52 @@ class History:
     def keep_stopping(self):
         if protocol := self.register(self.design(shape="alone", second=None)):
             step = self.one_of("measure", "score")
-            for _ in range(self.one_of(2, 3, 3)):
+            for _ in range(self.one_of(2, 3, 3, 6)):
                 self.stop(protocol, step)
-            self.run(protocol)
+            if self.lab.rules >= 3 and self.chance(0.5):
+                self.withdraw(protocol)
+            else:
+                self.run(protocol, self.one_of(ANY, GOOD))
+                self.claim(protocol)
             if self.chance(0.8):
                 changes = self.one_of({}, {}, {}, {"bar": 0.5}, {"second": replace(protocol.design.trial, variant=7)})
                 again = {"id": f"p{next(self.numbers)}", "after": (self.after(protocol.id, "amendment"),)}
                 if amendment := self.attempt(replace(protocol.design, **again, **changes), GOOD):
                     self.claim(amendment)
+
+    def be_preempted(self):
+        """However often, it may be confirmed if the machine was at fault or each attempt saved new work."""
+        design = Design(f"p{next(self.numbers)}", Trial("runner", 10 + next(self.numbers), rows=self.fresh_rows()))
+        if self.lab.rules < 3 or not (protocol := self.register(design)):
+            return
+        cell, how = protocol.cells[0], self.one_of("faults", "new work", "old work", "nothing")
+        for number in range(6):
+            self.check(self.lab.start_run(design.id))
+            checkpoint = {"new work": str(number), "old work": "same"}.get(how) if number else None
+            assert self.check(self.lab.start_cell(cell.path, checkpoint=checkpoint))
+            if number < 5:
+                self.check(self.lab.end_run(design.id, "interrupted", machine_fault=how == "faults"))
+        assert len(cell.record.restarts) == {"old work": 4, "nothing": 5}.get(how, 0)
+        self.work(cell, 0.9)
+        self.end_run(protocol, "finished")
+        self.confirm(design.id)
+
+    def mend_half_way(self):
+        """A cell passes and a later one crashes or is stopped. The amendment changes little or nothing."""
+        design = self.design(
+            shape=self.one_of("alone", "alone", "chain", "fed"), outside=None, minutes=None, dollars=None
+        )
+        trial = Trial(self.one_of(*SCORERS), 10 + next(self.numbers), rows=self.fresh_rows())
+        design = replace(design, trial=trial, second=replace(trial, **self.one_of({"seed": 8}, {"variant": 8})))
+        for _ in range(self.one_of(2, 2, 3)):
+            if not (protocol := self.attempt(design, GOOD, (0.9, "late crash", "stop", "stop"))):
+                return
+            if protocol.open_cells:
+                self.withdraw(protocol)
+            self.claim(protocol)
+            changes = *[{}] * 4, {"bar": 0.5}, {"second": replace(design.second, variant=9)}, {"plots": True}
+            again = {"id": f"p{next(self.numbers)}", "after": (self.after(protocol.id, "amendment"),)}
+            design = replace(design, **again, **self.one_of(*changes))
 
     def stop_while_ahead(self):
         design = self.design(shape="alone", all_must_pass=False, outside=None)

@@ -11,7 +11,7 @@ from lab.queries.next_steps import next_steps
 from lab.schema import events
 from lab.schema.terms import FIRST_QUESTION
 from tests.advisor.budget import Budget
-from tests.advisor.designs import MAX_RESUMES, SURPRISING
+from tests.advisor.designs import MAX_RESUMES, MAX_RETRIES, SURPRISING
 from tests.advisor.facts import (
     Protocol,
     are_kin,
@@ -39,7 +39,7 @@ class Invariants:
         self.signatures = set()
         self.reached = Counter()  # How often each situation came about.
         self.questions, self.rehearsals = [FIRST_QUESTION], []
-        self.budget = Budget(self.state, self.reached)
+        self.budget = Budget(self.state, self.cells, self.reached)
 
     def check(self, entry, design=None):
         event = entry.event
@@ -95,6 +95,11 @@ class Invariants:
                 relation = self.relation(protocol, old.protocol)
                 on_new_seeds = relation in ("replication", "iteration") and not old.trial.rows
                 mended = relation == "correction" or (relation == "amendment" and old.accuracy is None)
+                if relation == "amendment" and old.verdict == "passed" and protocol.rules >= 3:
+                    kept = self.state.cell(protocol.id + old.path.removeprefix(old.protocol.id))
+                    assert "score" in kept.carried and protocol.design.bar == old.protocol.design.bar
+                    self.reached["pass kept by an amendment"] += 1
+                    continue
                 is_excused = old.machine_fault and protocol.design.bar == old.protocol.design.bar
                 protocol.needs_review |= mended and old.record.failure and not is_excused
                 assert not old.is_open, "a test is under way twice"
@@ -216,7 +221,7 @@ class Invariants:
             return mended
         if protocol.progress.withdrawn is not None or protocol.rejected or not any(cell.ran for cell in protocol.cells):
             return mended  # It may have been waiting for a reviewer.
-        tests = {cell.trial for cell in protocol.gated}
+        tests = {cell.trial for cell in protocol.gated if not self.budget.repeated(cell)}
         faulted = (old for old in mended if any(cell.machine_fault for cell in old.gated))
         same = [old for old in faulted if tests == {cell.trial for cell in old.gated if cell.verdict != "passed"}]
         self.reached["cleared by a machine's fault"] += bool(same)
@@ -233,7 +238,7 @@ class Invariants:
                 protocol.running = True
             case events.CellStarted():
                 assert not over_budget(protocol.design, event.spent), "a cell started over budget"
-                self.started(self.cells[event.path], seq)
+                self.started(self.cells[event.path], seq, event.checkpoint)
             case events.CellEvent():
                 self.reported(self.cells[event.path], event)
             case events.RunEnded():
@@ -243,6 +248,8 @@ class Invariants:
                 for cell in (cell for cell in protocol.cells if cell.running):
                     cell.running, cell.machine_fault = False, event.machine_fault
                     cell.interruptions.append(cell.due)
+                    cell.is_interrupted = True
+                    assert self.lab.rules < 3 or cell.is_open or protocol.over_budget, "an interruption was final"
             case events.Withdrawn():
                 assert not protocol.halted, "a surprise was withdrawn"
                 assert any(cell.path not in self.ended for cell in protocol.cells), "a verdict was withdrawn"
@@ -252,7 +259,7 @@ class Invariants:
         places = (need.rpartition("/") for need in cell.part.needs)
         return [(self.protocols[owner] if owner else cell.protocol).phases[name] for owner, _, name in places]
 
-    def started(self, cell, seq):
+    def started(self, cell, seq, checkpoint):
         protocol = cell.protocol
         assert cell.path not in self.ended, "a cell ran again"
         assert not protocol.halted, "a halted protocol ran"
@@ -261,9 +268,12 @@ class Invariants:
         assert (any if cell.part.needs_any else all)(met), "a dependent of an unpassed gate started"
         assert is_in_reach(protocol.phases[cell.part.name]) or protocol.is_arbiter, "a lost gate went on"
         assert "admit" in protocol.decisions or not protocol.needs_review, "it ran before a reviewer admitted it"
-        if cell.trial.is_program and cell.due in ("measure", "score"):
-            assert cell.interruptions.count(cell.due) <= MAX_RESUMES, "a program resumed too often"
-        cell.ran, cell.running = cell.ran or seq, True
+        if cell.is_in_a_program and cell.interruptions.count(cell.due) > MAX_RESUMES:
+            assert self.lab.rules >= 3, "a program resumed too often"
+            self.reached["resumed a third time"] += 1
+        if cell.is_interrupted:
+            cell.goes_on(checkpoint, cell.machine_fault)
+        cell.ran, cell.running, cell.is_interrupted = cell.ran or seq, True, False
         cell.machine_fault = False
         self.reached["resumed"] += bool(cell.interruptions)
         self.reached["autopsy"] += bool(cell.part.on_failure_of)
@@ -271,8 +281,15 @@ class Invariants:
 
     def reported(self, cell, event):
         assert cell.running, "a cell that is not running gave a result"
-        if isinstance(event, events.StepFinished):
+        if isinstance(event, events.StepRetried):
+            cell.retries.append(event.step)
+            assert event.step == cell.due and cell.is_in_a_program, "what registered no retry had one"
+            assert cell.retries.count(event.step) <= MAX_RETRIES, "a program was retried too often"
+            cell.goes_on(event.checkpoint, not event.had_result)
+            self.reached["retried"] += 1
+        elif isinstance(event, events.StepFinished):
             assert event.step == cell.due, "a step ran twice, or out of turn"
+            self.carried(cell, event)
             cell.results[event.step] = {name: metric.value for name, metric in event.output.metrics.items()}
             if cell.accuracy is not None and (ends := event.output.metrics.get("accuracy")) and ends.at_level:
                 cell.cautious = ends.at_level[0]
@@ -280,6 +297,31 @@ class Invariants:
             assert event.verdict == cell.earned == cell.stage, "a verdict was not earned"
             cell.running, cell.verdict = False, event.verdict
             cell.protocol.halted |= bool(cell.part.passes) and (cell.accuracy or 0) > SURPRISING
+
+    def carried(self, cell, event):
+        """A result is carried over only from the same work, and the same work is not drawn twice."""
+        protocol, step = cell.protocol, event.step
+        amended = self.line(protocol, "amendment") if protocol.rules >= 3 else []
+
+        def work(one):
+            """What its `measure` depends on."""
+            trial = one.trial
+            seed = one.protocol.design.trial.seed if one.path.endswith("/main") else trial.seed
+            return measure(trial), trial.topic, trial.rows, seed, trial.subject, trial.control
+
+        if event.carried_from:
+            source = cell.sources[step] = self.cells[event.carried_from]
+            assert source.protocol in amended and source.path in self.ended, "a result came from elsewhere"
+            assert event.output == source.record.steps[step], "a result changed as it was carried over"
+            assert step == "beside" or "measure" not in cell.steps or work(source) == work(cell), "it is other work"
+            assert step in ("measure", "beside") or same_test(source.trial, cell.trial), "it was scored otherwise"
+            is_checked = step == "score" and not cell.trial.is_program and cell in protocol.gated
+            assert not is_checked or self.budget.allowance(cell).level == self.budget.allowance(source).level
+            self.reached[f"{step} carried over"] += 1
+        elif step == "measure" and len(amended) == 1 and amended[0].design.exploratory == protocol.design.exploratory:
+            old = self.cells.get(amended[0].id + cell.path.removeprefix(protocol.id))
+            had_ended = old and 0 < (old.record.ended or 0) < protocol.entry and old.verdict != "invalid"
+            assert not (had_ended and step in old.results and work(old) == work(cell)), "a result was drawn again"
 
     def settled(self, protocol):
         """Whenever something has ended, and of every protocol at the end of the history."""
@@ -379,7 +421,9 @@ class Invariants:
             return
         cell = self.cells[claim.confirmed[0]]
         waived = {*claim.waived, *cell.protocol.waived}
-        assert "multiplicity" in waived or self.budget.holds(cell), "a pass was confirmed that missed its level"
+        is_waived = not waived.isdisjoint(["multiplicity", *["restarts"] * cell.was_redrawn])
+        assert is_waived or self.budget.holds(cell), "a pass was confirmed that missed its level"
+        assert "restarts" in waived or not cell.was_redrawn, "a result was drawn until it passed"
         is_corrected = any("admit" in other.decisions for other in self.followers(cell.protocol, "correction"))
         assert "correction" in waived or not is_corrected, "a bug is known, and the claim stands"
         for other in (one for protocol in self.protocols.values() for one in protocol.gated if one.verdict == "failed"):
@@ -395,6 +439,7 @@ class Invariants:
     def labelled(self, cell):
         found, protocol = labels(self.state, cell.record), cell.protocol
         assert ("exploratory" in found) == protocol.design.exploratory
+        assert ("retried" in found) == bool(cell.retries) and ("carried-over" in found or not cell.sources)
         assert "self-reviewed" in found or not protocol.self_reviewed
         assert "prospective" not in found or not self.was_seen(cell)
         others = [one.trial for one in self.cells.values() if one.ran and one.protocol is not protocol]

@@ -82,8 +82,16 @@ class MemoryLab:
         found = self._found(protocol, changed)
         return self.propose(events.RunStarted(protocol=protocol, found=found, environment=self.environment))
 
-    def start_cell(self, path, spent=NOTHING):
-        return self.propose(events.CellStarted(**_place(path), spent=spent))
+    def start_cell(self, path, spent=NOTHING, checkpoint=None):
+        return self.propose(events.CellStarted(**_place(path), spent=spent, checkpoint=checkpoint))
+
+    def retry_step(self, path, step, had_result=False, checkpoint=None, spent=NOTHING):
+        facts = {"had_result": had_result, "checkpoint": checkpoint}
+        return self.propose(events.StepRetried(**_place(path), spent=spent, step=step, **facts))
+
+    def carry_over(self, path, step, origin, spent=NOTHING):
+        result = {"output": self.state.cell(origin).steps[step], "carried_from": origin}
+        return self.propose(events.StepFinished(**_place(path), spent=spent, step=step, **result))
 
     def finish_shard(self, path, step, shard, spent=NOTHING):
         return self.propose(

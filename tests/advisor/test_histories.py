@@ -72,12 +72,14 @@ FLOORS = {
         *("failed claim", "descriptive claim", "claim blocked", "claim shipped", "outdated cell", "resumed"),
         *("autopsy", "started behind another protocol", "failure that only its feeder started"),
         *("iteration", "correction", "gate dropped after a look", "new subject on known rows"),
+        *("retried", "resumed a third time"),
     ],
     3: [
         *(f"decided {decision}" for decision in ("release", "follow_up", "clear_rows", "waive", "reject")),
         *("successor", "follow_up", "try of a second question", "failure named through a later protocol"),
         *("challenge reuse", "challenge replication", "claim contested", "confirmed beside a pilot"),
         *("seen in a rehearsal", "cleared by a machine's fault", "pass behind a gate that missed its level"),
+        *("challenge restarts", "measure carried over", "score carried over", "pass kept by an amendment"),
     ],
 }
 

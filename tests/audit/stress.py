@@ -93,9 +93,7 @@ def kill_commands(bench, kills, seed):
             with suppress(ProcessLookupError):
                 chance.choice([os.kill, os.killpg])(process.pid, signal.SIGKILL)
         if answer := answer_of(process, pipe):
-            if answer.status:
-                assert answer.error["code"] == "resume", answer  # A command step was interrupted three times.
-                continue
+            assert not answer.status, answer
             acknowledged.append((arguments[0], answer.json))
             longest[arguments[0]] = time.monotonic() - began
         elif (killed := killed + 1) == kills:

@@ -9,7 +9,7 @@ from instruments.command import Command
 from lab import EnvironmentFailed
 from lab.execution.worker import _answer
 from tests.command.programs import run
-from tests.lab.bench import gated, refused
+from tests.lab.bench import SCORE, gated
 
 TOO_MUCH = "bytearray(1 << 60)"
 
@@ -68,15 +68,19 @@ def test_a_kill_interrupts_if_the_kernel_counted_one_here(tmp_path, monkeypatch,
     assert outcome(source, tmp_path) is expected
 
 
-def test_a_command_that_runs_out_of_memory_resumes_at_most_twice(bench):
-    phases = {"test": gated()}
+def test_a_command_that_runs_out_of_memory_resumes_however_often(bench, monkeypatch):
+    phases = {"test": gated(0.9)}
     phases["test"]["steps"]["score"]["run"].remove("-S")
-    bench.register("greedy", phases, script=TOO_MUCH)
+    bench.register("greedy", phases, script=f"import os\nif 'SHORT' in os.environ: {TOO_MUCH}\n{SCORE}")
+    monkeypatch.setenv("SHORT", "")
     for _ in range(3):
         with pytest.raises(EnvironmentFailed, match="ran out of memory"):
             bench.lab.run("greedy")
-    with refused("resume", "interrupted 3 times"):
-        bench.lab.run("greedy")
+    monkeypatch.delenv("SHORT")
+    bench.lab.run("greedy")
+    claim = bench.claim("confirmed", "greedy/test")
+    assert claim.state == "shipped"
+    assert "3 times, 3 by a fault of the machine" in claim.statements[0].findings[0].facts["Attempts"]
     bench.lab.verify()
 
 

@@ -2,11 +2,10 @@
 
 import re
 import tomllib
-from contextlib import suppress
 
 import pytest
 
-from lab import EnvironmentFailed, Refused
+from lab import Refused
 from lab.cli.shell import draw_error
 from lab.render.page import Page
 from tests.docs.pages import ROOT, blocks, page, shows
@@ -61,18 +60,6 @@ def held_out(bench):
     return lambda: bench.register("first", {"test": gated(0.9, "$points", "$train")}, inputs=training)
 
 
-def resume(bench):
-    (program := bench.folder / "sh").symlink_to("/bin/sh")
-    phase = gated()
-    phase["steps"]["score"]["run"] = [str(program)]
-    bench.register("slow", {"test": phase})
-    program.unlink()  # A program that is no longer installed is an interruption.
-    for _ in range(3):
-        with suppress(EnvironmentFailed):
-            bench.lab.run("slow")
-    return lambda: bench.lab.run("slow")
-
-
 def cancel(bench):
     bench.run("first", score=0.5)
     return lambda: bench.register("second", {"scale": gated(1, needs=["first/test"])}, script=OTHER)
@@ -101,7 +88,7 @@ QUOTED = {
 
 
 @pytest.mark.parametrize(
-    "prepare", [register_first, frozen, no_retry, disclose, held_out, resume, cancel, surprise, claim, review]
+    "prepare", [register_first, frozen, no_retry, disclose, held_out, cancel, surprise, claim, review]
 )
 def test_the_rules_quote_the_refusals_that_the_lab_gives(bench, prepare):
     attempt = prepare(bench)

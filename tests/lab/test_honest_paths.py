@@ -236,15 +236,26 @@ def test_a_crash_is_mended_on_the_same_rows_with_one_signature(study):
     assert facts(study.assert_confirmed("mended", signatures=1))["Attempts"] == "1 run of mended, after typo."
 
 
-def test_an_unchanged_amendment_after_a_machines_fault_needs_no_reviewer(study):
-    fault = study.write("fault", "")
-    code = f"import os\nif os.path.exists({str(fault)!r}): os.kill(os.getppid(), 9)\n{MARKER}"
+def test_a_killed_worker_is_no_fault_of_the_machine(study):
+    code = f"import os\nos.kill(os.getppid(), 9)\n{MARKER}"
     study.register("first", items(1, 70), code=code)
     with pytest.raises(EnvironmentFailed):
         study.lab.run("first")
     study.lab.withdraw("first")
+    assert study.check("again", items(1, 70), code=code, after=after("first", "amendment")).awaiting
+
+
+def test_an_unchanged_amendment_after_a_machines_fault_needs_no_reviewer(study):
+    fault = study.write("fault", "")
+    code = f"import os\nif os.path.exists({str(fault)!r}): bytearray(1 << 60)\n{MARKER}"
+    (phase := by_table())["steps"]["mark"]["run"].remove("-S")
+    study.register("first", items(1, 70), phase, code=code)
+    with pytest.raises(EnvironmentFailed):
+        study.lab.run("first")
+    study.lab.withdraw("first")
     fault.unlink()
-    assert "prospective" in labels(study.run("again", items(1, 70), code=code, after=after("first", "amendment")))
+    again = study.run("again", items(1, 70), phase, code=code, after=after("first", "amendment"))
+    assert "prospective" in labels(again)
     study.assert_confirmed("again", signatures=0)
 
 

@@ -131,14 +131,16 @@ def test_a_run_that_is_told_to_stop_records_it(bench, how):
     assert bench.lab.log(last=1)[0].body["outcome"] == "interrupted"
 
 
-def test_a_command_resumes_at_most_twice(bench):
+def test_a_command_that_is_killed_three_times_resumes_and_its_claim_is_challenged(bench):
     slow = Waiting(bench)
     for _ in range(3):
         slow.kill()
     slow.release()
-    with refused("resume", "interrupted 3 times"):
-        bench.lab.run("slow")
-    assert (bench.cell("slow").state, bench.cell("slow").failure) == ("invalid", True)
+    assert bench.lab.run("slow").state == "passed"
+    claim = bench.claim("confirmed", "slow/test")
+    assert [*claim.challenges] == ["restarts"] and "restarted 3 times" in claim.challenges["restarts"]
+    assert "3 times, 0 by a fault" in claim.statements[0].findings[0].facts["Attempts"]
+    assert bench.lab.check(bench.protocol("next", rows=range(20, 30))).phases["test"].error_budget.number == 2
     bench.lab.verify()
 
 

@@ -1,6 +1,6 @@
 """`no-retry`: one verdict per cell, for ever."""
 
-from lab.advisor import kinship, stages
+from lab.advisor import carrying, kinship, stages
 from lab.advisor.records import OPEN, CellRecord
 from lab.advisor.relations import ANSWERS, crashed
 from lab.advisor.rules.disclose import way_forward
@@ -26,6 +26,8 @@ def no_twin(state: State, protocol: str, rules: int) -> None:
                 continue
             if (relation == "amendment" and crashed(state, twin)) or (relation == "correction" and stage not in OPEN):
                 continue
+            if relation == "amendment" and _is_only_judged_again(state, cell, twin):
+                continue
             shared = "shares rows with it" if cell.profile.rows else "like it has no rows"
             raise Refused(
                 RULE,
@@ -34,6 +36,14 @@ def no_twin(state: State, protocol: str, rules: int) -> None:
                 _instead(state, twin),
                 twin.ended or twin.started or state.entry(twin.protocol),
             )
+
+
+def _is_only_judged_again(state: State, cell: CellRecord, twin: CellRecord) -> bool:
+    """The amendment keeps a pass as it was, and the cell is one that stood beside it or is that pass itself."""
+    if cell.phase != twin.phase or twin.name not in state.plan(cell.protocol).phase[cell.phase].cell:
+        return False
+    keeper = state.cell(f"{cell.protocol}/{cell.phase}/{twin.name}")
+    return carrying.repeats(state, keeper, twin) and cell.name in state.plan(twin.protocol).phase[twin.phase].cell
 
 
 def _instead(state: State, twin: CellRecord) -> str:

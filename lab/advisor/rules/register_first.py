@@ -56,7 +56,7 @@ def in_order(state: State, event: events.CellEvent) -> None:
         match event:
             case events.ShardFinished() if event.step == due and event.shard not in cell.shards:
                 return
-            case events.StepFinished() if event.step == due:
+            case events.StepFinished() | events.StepRetried() if event.step == due:
                 return
             case events.CellFinished() if (event.crash.step if event.crash else None) == due:
                 return

@@ -16,7 +16,7 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, RayError
 
-from instruments import InstrumentError, Interruption
+from instruments import Interruption
 from instruments.command.workspace import remove
 from lab.execution import logs
 from lab.execution.environment import wants_gpu
@@ -27,6 +27,7 @@ from lab.execution.tasks import Task
 from lab.registration import catalogue
 from lab.schema.errors import EnvironmentFailed
 from lab.schema.plan import Plan
+from lab.store.granted import names_in
 from lab.store.settings import RaySettings
 
 CLOSE_SECONDS = 5
@@ -45,6 +46,7 @@ class RayPool:
     def __init__(self, settings: RaySettings, plan: Plan, scratch: Path) -> None:
         """Returns once a first worker is ready, so that a cluster which is not spends none of a step's attempts."""
         self._settings, self._sources, self._scratch = settings, catalogue.source_hashes(plan.instruments), scratch
+        self._secrets = names_in(plan.steps())
         self._remotes: list[_Remote] = []
         self._connection = ExitStack()
         try:
@@ -113,7 +115,7 @@ class RayPool:
             max_task_retries=0,
             max_concurrency=2,
             scheduling_strategy="SPREAD",
-        ).remote()
+        ).remote(self._secrets)
         self._remotes.append(_Remote(actor, actor.describe.remote(list(self._sources))))
         return self._remotes[-1]
 
@@ -130,7 +132,9 @@ class RayPool:
 
     def _is_ready(self, remote: _Remote, timeout: float = 0) -> bool:
         if remote.machine is None and ray.wait([remote.description], timeout=timeout)[0]:
-            found, remote.machine = ray.get(remote.description)
+            found, unset, remote.machine = ray.get(remote.description)
+            if unset:
+                raise Interruption(f"A Ray node lacks the secret {unset[0]}.", "Set it where `ray start` runs.")
             if changed := [name for name, sha256 in self._sources.items() if found.get(name) != sha256]:
                 raise Interruption(
                     f"A Ray node does not have this machine's source of `{changed[0]}`.",
@@ -159,9 +163,9 @@ def _poll(remote: _Remote, log: Path, tick: Callable[[], None]) -> bool:
     return bool(printed)
 
 
-def _fetch(remote: _Remote, answer: bytes | tuple[bool, str, str], folder: Path, tick: Callable[[], None]) -> Any:
+def _fetch(remote: _Remote, answer: bytes | tuple[Any, str, str], folder: Path, tick: Callable[[], None]) -> Any:
     if isinstance(answer, tuple):
-        raise (Interruption if answer[0] else InstrumentError)(*answer[1:])
+        raise answer[0](*answer[1:])
     while (batch := _get(remote.actor.send.remote(), tick)) is not None:
         deliver(batch, folder)
     return loads(answer, folder)

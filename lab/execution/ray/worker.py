@@ -1,5 +1,6 @@
 """A Ray actor. It keeps one ordinary worker, and with it a loaded model, and copies of the files that it was sent."""
 
+import os
 import threading
 from collections.abc import Iterator
 from itertools import chain
@@ -13,29 +14,32 @@ from lab.execution import environment, logs
 from lab.execution.pool import Pool
 from lab.execution.ray.transfer import Batch, batches, deliver, dumps, loads
 from lab.registration import catalogue
+from lab.store.secret_files import SHORTEST
 
 
 class RayWorker:
-    def __init__(self) -> None:
+    def __init__(self, secrets: list[str]) -> None:
         self._folder = Path(mkdtemp(prefix="lab-ray-")).resolve()
         self._given, self._log = self._folder / "given", self._folder / "log"
-        self._pool = Pool(1, self._folder)
+        self._pool = Pool(1, self._folder, secrets=secrets)
+        self._secrets = secrets
         self._origins: dict[Path, str] = {}  # Of each copy, its path on the supervisor's machine.
         self._job: Iterator[tuple[int, Any]] = iter(())
         self._outputs: Iterator[Batch] = iter(())
         self._share = 0.0
         self._working, self._closing = threading.Lock(), False
 
-    def describe(self, instruments: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
-        """The source hash here of each instrument, and this machine."""
-        return catalogue.source_hashes(instruments), environment.describe({})
+    def describe(self, instruments: list[str]) -> tuple[dict[str, str], list[str], dict[str, Any]]:
+        """The source hash here of each instrument, the secrets that are not set here, and this machine."""
+        unset = [name for name in self._secrets if len(os.environ.get(name, "").strip()) < SHORTEST]
+        return catalogue.source_hashes(instruments), unset, environment.describe({})
 
     def receive(self, batch: Batch, label: str, origin: str) -> None:
         deliver(batch, self._given)
         self._origins[self._given / label] = origin
 
-    def carry_out(self, task: bytes) -> bytes | tuple[bool, str, str]:
-        """The answer, whose files `send` then gives. Or else whether it may be resumed, the cause and the fix."""
+    def carry_out(self, task: bytes) -> bytes | tuple[type[InstrumentError], str, str]:
+        """The answer, whose files `send` then gives. Or else the kind of error, the cause and the fix."""
         made: dict[str, Path] = {}
 
         def label(path: Path) -> str:
@@ -51,7 +55,7 @@ class RayWorker:
             try:
                 answer = dumps(next(self._job)[1], label)
             except InstrumentError as error:
-                return isinstance(error, Interruption), error.message.replace(f"{self._folder}/", "./"), error.fix
+                return type(error), error.message.replace(f"{self._folder}/", "./"), error.fix
             self._outputs = chain.from_iterable(batches(name, path) for name, path in made.items())
             return answer
 
