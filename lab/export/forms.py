@@ -10,7 +10,7 @@ from lab.advisor.state import State
 from lab.export.documents import Block, Heading, Items
 from lab.queries.budget import try_view
 from lab.queries.numbers import count
-from lab.schema.plan import CodePin, DataPin, ModelPin, Phase, Pin, Plan, SubjectPin
+from lab.schema.plan import CodePin, DataPin, ModelPin, Phase, Pin, Plan, ProgramPin, SubjectPin
 from lab.schema.references import as_written
 from ledger import Entry
 
@@ -247,11 +247,13 @@ def _described(pin: Pin) -> str:
     match pin:
         case ModelPin():
             return f"the model {pin.name}{f' at {pin.revision}' * bool(pin.revision)}, pinned as {pin.sha256}"
+        case ProgramPin():
+            return f"the installed program {pin.name}"
         case SubjectPin():
             return f"the system {pin.name}, known only by its name"
         case DataPin():
             return f"the data {pin.name}, from row {pin.first_row}, its rows pinned as {pin.rows.sha256}"
         case CodePin():
             pinned = count(len(pin.files), "file") if pin.folder else "".join(pin.files.values())
-            return f"the code {pin.name}, pinned as {pinned}"
+            return f"the code {pin.name}{f' at the commit {pin.commit}' * bool(pin.commit)}, pinned as {pinned}"
     return f"the table {pin.protocol}/{pin.phase}.{pin.step}.{pin.table}"

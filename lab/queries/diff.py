@@ -85,6 +85,8 @@ def _facts(plan: Plan) -> Iterator[Fact]:
         match pin:
             case ModelPin():
                 yield f"inputs.{name}", "model", f"{pin.name} ({pin.sha256[:12]})"
+            case CodePin():
+                yield f"inputs.{name}.commit", "setup", pin.commit
             case SubjectPin():
                 yield f"inputs.{name}", "model", pin.name
             case DataPin():

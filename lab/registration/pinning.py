@@ -2,11 +2,12 @@
 
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from instruments.data.pointers import pointer_kind
 from instruments.errors import suggest
 from instruments.models.locate import link_files, locate
 from lab.registration.binding import Subject
+from lab.registration.git_code import Commit, Ignored, listed
 from lab.registration.model_pins import pin_model
 from lab.schema.draft import Input
 from lab.schema.plan import CodePin, DataPin, ModelPin, Pin, ResultPin, RowSet, SubjectPin
@@ -28,6 +30,7 @@ MAX_FILES = 200_000
 MAX_CODE_BYTES = 20 << 30
 _LINES = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt")
 _NEVER_CODE = ("__pycache__", "node_modules")
+_BY_PRODUCTS = re.compile(r"outputs?|multirun|wandb|mlruns|(\w+_)?logs|build|dist|.*\.(egg-info|pyc|log)")
 
 
 def handle_of(pin: ModelPin | DataPin | CodePin, path: Path) -> Handle:
@@ -45,9 +48,14 @@ def files_under(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> I
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
 
-def describe(root: Path, hash_all: Callable[[Iterable[Path]], list[str]]) -> dict[str, Any]:
+def all_files(root: Path) -> list[Path]:
+    return sorted(filter(Path.is_file, root.rglob("*"))) if root.is_dir() else [root]
+
+
+def describe(root: Path, hash_all: Callable[[Iterable[Path]], list[str]], *, hidden: bool = False) -> dict[str, Any]:
     """The fields of the `Snapshot` of a file or folder."""
-    paths = {p.relative_to(root).as_posix(): p for p in files_under(root)} if root.is_dir() else {root.name: root}
+    found = all_files(root) if hidden else files_under(root)
+    paths = {p.relative_to(root).as_posix(): p for p in found} if root.is_dir() else {root.name: root}
     return {
         "name": root.name,
         "folder": root.is_dir(),
@@ -92,7 +100,7 @@ class Pinner:
         copy = self.scratch / name / source.name
         copy.parent.mkdir()
         try:
-            pin = self._data(given, source, copy) if given.data else self._code(source, copy)
+            pin = self._data(given, source, copy) if given.data else self._code(given, source, copy)
         except InputError as error:
             raise InputError(error.message.replace(str(copy), given.data or given.code or ""), error.fix) from None
         except (PermissionError, FileNotFoundError) as error:
@@ -149,35 +157,68 @@ class Pinner:
         recorded = self.recorded_formerly(set(former.values()))
         return [former[row] if former.get(row) in recorded else row for row in found.hashes]
 
-    def _code(self, source: Path, copy: Path) -> CodePin:
-        self._copy(source, copy, MAX_CODE_BYTES)
+    def _code(self, given: Input, source: Path, copy: Path) -> CodePin:
+        # Git would obey the settings of a repository that an agent uploaded.
+        is_uploaded = any(source.resolve().is_relative_to(folder.resolve()) for folder in self.own_folders)
+        if given.rev and is_uploaded:
+            raise InputError("Uploaded code has no commits.", "Remove `rev`.")
+        commit = self._copy_commit(source, given.rev, copy) if given.rev else None
+        if not commit:
+            self._copy_code(source, copy, asks_git=not (is_uploaded or str(given.code).startswith("hf://")))
         # Rows handed over as code are rows all the same.
-        tables = list(filter(is_tabular, files_under(copy) if copy.is_dir() else [copy]))
+        tables = list(filter(is_tabular, all_files(copy)))
         found = list(filter(None, map(table_in, tables)))
         hashes = [row for table in found for row in table.hashes]
         self.advice += [f"{table.name} is only {kind}." for table in tables if (kind := pointer_kind(table))]
-        snapshot = describe(copy, self._hash_all)
+        snapshot = describe(copy, self._hash_all, hidden=True)
         files = snapshot["files"] if snapshot["folder"] else {}
         if data := {name for name in files if any(map((source / name).resolve().is_relative_to, self._data_sources))}:
             # These go by their hashes in the plan, where they still count as part of the method.
             snapshot["files"] = {sha256 if name in data else name: sha256 for name, sha256 in files.items()}
             snapshot["executable"] = tuple(name for name in snapshot["executable"] if name not in data)
             snapshot["listing"] = self._listing({name: [sha256] for name, sha256 in files.items()})
-        return CodePin(**snapshot, rows=self._row_set(hashes, found)[0] if hashes else None)
+        return CodePin(**snapshot, rows=self._row_set(hashes, found)[0] if hashes else None, commit=commit)
 
-    def _copy(self, source: Path, copy: Path, most_bytes: int | None) -> None:
+    def _copy_commit(self, source: Path, rev: str, copy: Path) -> str:
+        def is_own(path: Path) -> bool:
+            return any(map(path.is_relative_to, self.own_folders))
+
+        commit = Commit.of(source, rev)
+        files = commit.files(is_own)
+        size = sum(tracked.size for tracked in files.values())
+        if len(files) > MAX_FILES or size > MAX_CODE_BYTES:
+            raise _too_large(source)
+        commit.write(files, copy, MAX_CODE_BYTES - size)
+        labs = {folder.parent for folder in self.own_folders}
+        if edits := commit.uncommitted(lambda path: is_own(path) or path in labs):
+            self.advice.append(f"{source.name} has changes that are not committed, and so not pinned: {listed(edits)}.")
+        self.advice += commit.advice
+        return commit.id
+
+    def _copy_code(self, source: Path, copy: Path, *, asks_git: bool) -> None:
+        if not (source.is_dir() and asks_git):
+            self._copy(source, copy, MAX_CODE_BYTES)
+        else:
+            self._copy(source, copy, MAX_CODE_BYTES, ignored := Ignored(source))
+            if names := [str(p.relative_to(source)) for p in ignored.met if not _BY_PRODUCTS.fullmatch(p.name)]:
+                self.advice.append(f"Git ignores {listed(names)} in {source.name}, so the program will not find that.")
+        if (source / "uv.lock").is_file() and (version := source / ".python-version").is_file():
+            shutil.copy(version, copy)
+
+    def _copy(
+        self, source: Path, copy: Path, most_bytes: int | None, is_ignored: Callable[[Path], bool] = lambda _: False
+    ) -> None:
         if source.is_file():
             shutil.copy(source, copy)
             return
         paths, size = [], 0
-        for path in files_under(source, self._is_left_out):
+        for path in filterfalse(is_ignored, files_under(source, lambda one: self._is_left_out(one) or is_ignored(one))):
             paths.append(path)
             size += path.stat().st_size
             if not path.is_file():
                 raise InputError(f"{path} is not an ordinary file.", "Move it out of the folder.")
             if len(paths) > MAX_FILES or (most_bytes and size > most_bytes):
-                limits = f"{MAX_FILES:,} files, or {MAX_CODE_BYTES >> 30} GiB of code"
-                raise InputError(f"{source} is over the limit of {limits}.", "Name only what the experiment needs.")
+                raise _too_large(source)
         if not paths:
             raise InputError(f"The folder {source} is empty.", "Put the files in it, or correct the path.")
         for path in paths:
@@ -209,6 +250,11 @@ class Pinner:
         rows, files, copies = row_set(hashes, tables, first_row)
         self.row_lists |= files
         return rows, copies
+
+
+def _too_large(source: Path) -> InputError:
+    limits = f"{MAX_FILES:,} files, or {MAX_CODE_BYTES >> 30} GiB of code"
+    return InputError(f"{source} is over the limit of {limits}.", "Name only what the experiment needs.")
 
 
 def _on_repeats(name: str, found: Survey, rows: RowSet, copies: int) -> list[str]:

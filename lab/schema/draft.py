@@ -17,6 +17,7 @@ class Input(Value):
     result: str | None = Field(None, description="A table of another protocol, as ID/phase/step.table.")
     subject: Prose | None = Field(None, max_length=200, description="A system under test with no weights to hash.")
     revision: str | None = Field(None, description="The model's branch, tag or commit on the hub.")
+    rev: str | None = Field(None, min_length=1, description="The git commit, branch or tag of the code, such as HEAD.")
     rows: tuple[RowNumber, RowNumber] | None = Field(None, description="[start, stop) of the data.")
     training: StrictBool = Field(False, description="The data is learnt from, not evaluated on.")
 
@@ -26,6 +27,10 @@ class Input(Value):
             raise ValueError("an input has exactly one kind\nGive `model`, `subject`, `data`, `code` or `result`.")
         if not self.data and (self.rows or self.training):
             raise ValueError("only data has `rows` and `training`\nRemove them.")
+        if self.code and self.revision:
+            raise ValueError("only a model has a `revision`\nFor a commit of code, write `rev`.")
+        if self.rev and (not self.code or self.code.startswith("hf://")):
+            raise ValueError("only code in a git repository has a `rev`\nRemove it. A model has a `revision`.")
         if not self.model and self.revision:
             raise ValueError("only a model has a `revision`\nRemove it.")
         if self.rows and self.rows[0] >= self.rows[1]:

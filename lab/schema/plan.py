@@ -39,6 +39,14 @@ class SubjectPin(Value):
         return digest("".join(filter(str.isalnum, self.name.casefold())))
 
 
+class ProgramPin(Value):
+    """An interpreter that the protocol named by its absolute path, which is kept out of the ledger."""
+
+    kind: Literal["program"] = "program"
+    name: str
+    key: str = Field(pattern=r"^[0-9a-f]{16}$")  # Of that path.
+
+
 class RowSet(Value):
     sha256: str  # Of a stored list of the rows' hashes.
     count: int  # Of distinct rows.
@@ -63,6 +71,7 @@ class Snapshot(Value):
 class CodePin(Snapshot):
     kind: Literal["code"] = "code"
     rows: RowSet | None  # Of any tables among the files.
+    commit: str | None = Field(None, exclude_if=operator.not_)  # In git, if the files were taken from one.
 
 
 class DataPin(Snapshot):
@@ -84,7 +93,7 @@ class ResultPin(Value):
     cells: dict[str, str]  # Each cell's table, by hash.
 
 
-Pin = Annotated[ModelPin | SubjectPin | DataPin | CodePin | ResultPin, Field(discriminator="kind")]
+Pin = Annotated[ModelPin | SubjectPin | ProgramPin | DataPin | CodePin | ResultPin, Field(discriminator="kind")]
 
 
 def separator(pin: Pin) -> str:
