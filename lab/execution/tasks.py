@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from instruments.models.locate import files_of
 from lab.execution.secrets import Redactor
 from lab.registration import catalogue
 from lab.sandbox.bubblewrap import Sandbox
+from lab.sandbox.limits import report_beside
 from lab.schema.references import leaves
 from lab.store.secret_files import SecretFiles
 
@@ -94,8 +96,13 @@ class Task:
         return Context(own, progress, confine, self.level, self.provided)
 
     def confinement(self, own: Path, readable: Collection[Path], *, gpu: bool) -> Confine | None:
+        if self.sandbox is None:
+            return None
         writable = [own, *self.provided.values()]
-        return partial(self.sandbox.around, writable=writable, readable=readable, gpu=gpu) if self.sandbox else None
+        return partial(self.sandbox.around, writable=writable, readable=readable, gpu=gpu, report=report_beside(own))
+
+    def within_limits(self, folder: Path) -> AbstractContextManager[None]:
+        return self.sandbox.limits.enforced_under(folder) if self.sandbox else nullcontext()
 
 
 @dataclass(frozen=True)
@@ -118,7 +125,8 @@ class RunShard(Task):
 
     def carry_out(self, folder: Path, progress: Callable[[float], None]) -> Packed:
         instrument = self.instrument()
-        result = instrument.run(self.shard, self.context(instrument, folder, progress))
+        with self.within_limits(folder):
+            result = instrument.run(self.shard, self.context(instrument, folder, progress))
         return _finish(self, instrument, [result], folder) if self.is_whole else _pack(result, {}, folder)
 
 
@@ -139,7 +147,9 @@ def _fresh(folder: Path) -> Path:
 
 
 def _finish(task: Task, instrument: Instrument, parts: list[Result], folder: Path) -> Packed:
-    result, declared = instrument.finish(parts, task.context(instrument, folder, lambda _: None)), instrument.outputs()
+    with task.within_limits(folder):
+        result = instrument.finish(parts, task.context(instrument, folder, lambda _: None))
+    declared = instrument.outputs()
     if missing := [*(declared.tables.keys() - result.tables.keys()), *(set(declared.files) - result.files.keys())]:
         raise InstrumentError(f"The instrument did not yield `{missing[0]}`, which it declares.")
     for path in (path for root in result.files.values() for path in (root, *root.rglob("*"))):

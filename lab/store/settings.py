@@ -43,6 +43,15 @@ class ServeSettings(Value):
     runs: int = Field(default=8, ge=1)
 
 
+class SandboxSettings(Value):
+    """For each sandboxed program. The defaults are in `lab.sandbox.limits`."""
+
+    memory_gib: float | None = Field(default=None, gt=0, le=1e6)
+    processes: int | None = Field(default=None, ge=1, le=1 << 22)
+    disk_gib: float | None = Field(default=None, gt=0, le=1e9)
+    files: int | None = Field(default=None, ge=1)
+
+
 class QueueSettings(Value):
     """What detached runs may use together. By default, all that the machine has."""
 
@@ -78,6 +87,7 @@ class Settings(Value):
     workers: int = Field(1, ge=1, le=256)
     prices: dict[str, Annotated[float, Field(ge=0)]] = {}
     serve: ServeSettings = Field(default_factory=ServeSettings)
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     queue: QueueSettings = Field(default_factory=QueueSettings)
     ray: RaySettings = Field(default_factory=RaySettings)
     witness: Witnesses = Field(default_factory=Witnesses)
