@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ledger.errors import LedgerError, Tampered, on_disk
-from ledger.files import draft, place, sync
+from ledger.files import draft, place, sync, write_hashing
 
 DIGEST = re.compile("[0-9a-f]{64}")
 CHUNK_BYTES = 1 << 20
@@ -60,13 +60,10 @@ class Blobs:
                 return self.check(hashlib.file_digest(source, "sha256").hexdigest()).name
             source.seek(0)
             # The copy is hashed again, so a source that changes meanwhile cannot land under a wrong name.
-            hasher = hashlib.sha256()
             with draft(self.folder, 0o444) as file:
-                while chunk := source.read(CHUNK_BYTES):
-                    hasher.update(chunk)
-                    file.write(chunk)
-                place(file, self.path(hasher.hexdigest()))
-        return hasher.hexdigest()
+                digest = write_hashing(iter(lambda: source.read(CHUNK_BYTES), b""), file)
+                place(file, self.path(digest))
+        return digest
 
     @contextmanager
     def _open(self, digest: str) -> Iterator[io.BufferedReader]:

@@ -1,11 +1,12 @@
 """Files that appear whole or not at all, and survive a power cut."""
 
+import hashlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 
 def sync(path: Path) -> None:
@@ -56,3 +57,12 @@ def write_private(target: Path, data: bytes) -> None:
     with draft(target.parent, 0o600) as file:
         file.write(data)
         publish(file, target)
+
+
+def write_hashing(chunks: Iterable[bytes], file: IO[bytes]) -> str:
+    """Gives the SHA-256 of what was written."""
+    hasher = hashlib.sha256()
+    for chunk in chunks:
+        hasher.update(chunk)
+        file.write(chunk)
+    return hasher.hexdigest()

@@ -1,11 +1,12 @@
 """Writes a bundle: the whole ledger, the files that it refers to, and a signed list of them."""
 
-import hashlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zipfile import ZipFile
 
+from instruments.data.identity import hash_bytes
 from lab.audit.blob_refs import BlobRef, blob_refs
 from lab.audit.left_out import LeftOut, PartialBlobs
 from lab.audit.verify import Evidence, verify
@@ -18,7 +19,7 @@ from lab.bundle.unpacking import lab_of
 from lab.schema import events
 from lab.schema.errors import BadInput
 from lab.schema.value import Value
-from lab.store.journal import event_of
+from lab.store.journal import events_in
 from lab.store.paths import LabPaths
 from ledger import Blobs, Ledger, Tampered, canonical
 from ledger.files import draft, publish
@@ -58,9 +59,7 @@ def bundle(
         redacted.mkdir()
         with Ledger.from_files(copy.ledger, ledger.files()) as frozen:
             verified = verify(frozen, blobs, Evidence())
-            referenced = [
-                file for entry in frozen.entries() if (event := event_of(entry)) for file in blob_refs(event, blobs)
-            ]
+            referenced = [file for event in events_in(frozen) for file in blob_refs(event, blobs)]
             traces, searches = _traces(frozen, blobs, referenced, options)
             _refuse_leaking_entries(frozen, [leaks.in_entry, *searches], accepted)
             kept, left_out = select(referenced, _steps(frozen), traces, blobs, options, leaks, redacted)
@@ -70,7 +69,8 @@ def bundle(
             )
             written = pages(copy, PartialBlobs(paths.blobs, left_out, redacted))
             with draft(target.parent, 0o644) as file:
-                with ZipWriter(file, frozen.head()) as zipped:
+                with ZipFile(file, "w") as archive:
+                    zipped = ZipWriter(archive, frozen.head())
                     for name, text in written.items():
                         zipped.add(name, leaks.redact(text.encode())[0], "a page for people, made from the ledger")
                     _add_ledger(zipped, frozen)
@@ -82,8 +82,7 @@ def bundle(
                         zipped, manifest, licence, lambda sums: ledger.sign(contents.NAMESPACE, sums, frozen.public_key)
                     )
                 publish(file, target)
-    with target.open("rb") as done:
-        sha256 = hashlib.file_digest(done, "sha256").hexdigest()
+    sha256 = hash_bytes(target)
     figures = {"bytes": target.stat().st_size, "entries": verified.entries, "files": len(kept)}
     return Bundled(
         path=str(target), sha256=sha256, head=verified.head, unsigned=not signed, left_out=left_out, **figures
@@ -98,8 +97,7 @@ def _refuse_to_replace(target: Path, lab_id: str) -> None:
 
 
 def _steps(ledger: Ledger) -> Iterator[str]:
-    registrations = (event_of(entry) for entry in ledger.entries() if entry.kind == events.Registered.kind)
-    plans = (event.plan for event in registrations if isinstance(event, events.Registered))
+    plans = (event.plan for event in events_in(ledger) if isinstance(event, events.Registered))
     return (
         f"{plan.id}/{phase.name}.{step.name}" for plan in plans for phase, cell in plan.cells() for step in cell.steps
     )

@@ -12,7 +12,7 @@ from lab.audit.blob_refs import blob_refs
 from lab.bundle.data_values import DataValues, table_in
 from lab.schema import events
 from lab.schema.plan import CodePin, DataPin, ResultPin
-from lab.store.journal import event_of
+from lab.store.journal import events_in
 from lab.store.snapshots import stored_files, unpack
 from ledger import Blobs, Ledger
 
@@ -34,7 +34,7 @@ class DataTraces:
         self._published: set[str] = set()  # The files of the other data inputs.
         self._handed: set[str] = set()  # The protocols whose steps could read withheld data.
         self.files: dict[str, str] = {}  # By hash, why each must stay out too.
-        registrations = [event for event in _events(ledger) if isinstance(event, events.Registered)]
+        registrations = [event for event in events_in(ledger) if isinstance(event, events.Registered)]
         self._values = DataValues(json.dumps(event.plan.as_json(), ensure_ascii=False) for event in registrations)
         for event in registrations:
             for pin in event.plan.inputs.values():
@@ -46,7 +46,7 @@ class DataTraces:
                     isinstance(pin, ResultPin) and pin.protocol in self._handed
                 ):
                     self._handed.add(event.protocol)
-        for one in _events(ledger):
+        for one in events_in(ledger):
             if isinstance(one, events.RunEvent) and one.protocol in self._handed:
                 self._take_outputs(one)
 
@@ -127,10 +127,6 @@ class DataTraces:
         with TemporaryDirectory(prefix="lab-bundle-") as scratch:
             (link := Path(scratch, PurePosixPath(name).name)).symlink_to(self._blobs.path(sha256))
             yield link
-
-
-def _events(ledger: Ledger) -> Iterator[events.Event]:
-    return filter(None, map(event_of, ledger.entries()))
 
 
 def _holds_tokens(columns: Sequence[str]) -> bool:

@@ -1,30 +1,25 @@
 """Writes a bundle's zip, and closes it with the signed list of its files."""
 
-import hashlib
 import io
 import json
 import zipfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from importlib.resources import files
 from pathlib import Path
-from typing import BinaryIO
 
 from lab.bundle import contents, crate
 from lab.bundle.contents import Manifest
 from ledger import Entry
+from ledger.files import write_hashing
 
 
-class ZipWriter(AbstractContextManager["ZipWriter"]):
+class ZipWriter:
     """Members carry the head's time and one mode, so that nothing of this machine shows."""
 
-    def __init__(self, file: BinaryIO, head: Entry) -> None:
-        self._zipped = zipfile.ZipFile(file, "w")
+    def __init__(self, zipped: zipfile.ZipFile, head: Entry) -> None:
+        self._zipped = zipped
         self.time = head.time
         self.listed: list[crate.ListedFile] = []
-
-    def __exit__(self, *_exception: object) -> None:
-        self._zipped.close()
 
     def add(self, name: str, content: bytes | Path, what: str | None = None) -> None:
         """With `what`, it is listed in the crate and the signed sums."""
@@ -35,14 +30,11 @@ class ZipWriter(AbstractContextManager["ZipWriter"]):
         member.file_size = len(content) if isinstance(content, bytes) else content.stat().st_size
         # At this level nothing packs tighter than a reader allows.
         member.compress_type, member._compresslevel = zipfile.ZIP_DEFLATED, 1  # type: ignore[attr-defined]
-        hasher = hashlib.sha256()
         source = io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
         with source, self._zipped.open(member, "w") as inside:
-            while chunk := source.read(1 << 20):
-                hasher.update(chunk)
-                inside.write(chunk)
+            sha256 = write_hashing(iter(lambda: source.read(1 << 20), b""), inside)
         if what:
-            self.listed.append(crate.ListedFile(name, what, hasher.hexdigest(), member.file_size))
+            self.listed.append(crate.ListedFile(name, what, sha256, member.file_size))
 
 
 def seal(zipped: ZipWriter, manifest: Manifest, licence: str, sign: Callable[[bytes], str]) -> None:

@@ -7,10 +7,9 @@
 What the entries say is then for `verify` to check.
 """
 
-import hashlib
 import json
+import os
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 
 from lab.audit.left_out import PartialBlobs
@@ -23,6 +22,7 @@ from ledger import Ledger, Tampered, sshsig
 from ledger.blobs import DIGEST
 from ledger.chain import StoredEntry
 from ledger.entry import FORMAT
+from ledger.files import write_hashing
 
 
 def unpack(file: Path, paths: LabPaths) -> PartialBlobs:
@@ -81,22 +81,17 @@ def _sums(zipped: Archive, key: str | None) -> dict[str, str]:
     return {line[66:]: line[:64] for line in sums.decode(errors="replace").splitlines()}
 
 
-def _place(name: str, blobs: PartialBlobs, paths: LabPaths) -> Path | None:
+def _place(name: str, blobs: PartialBlobs, paths: LabPaths) -> Path:
     if DIGEST.fullmatch(sha256 := name.removeprefix(contents.FILES)):
         return blobs.path(sha256)
     if DIGEST.fullmatch(sha256 := name.removeprefix(contents.REDACTED)):
         return paths.runs / "redacted" / sha256
-    return None
+    return Path(os.devnull)
 
 
-def _take(zipped: Archive, name: str, expected: str, target: Path | None) -> None:
-    hasher = hashlib.sha256()
-    if target:
-        target.parent.mkdir(parents=True, exist_ok=True)
-    with target.open("wb") if target else nullcontext() as file:
-        for chunk in zipped.chunks(name):
-            hasher.update(chunk)
-            if file:
-                file.write(chunk)
-    if (found := hasher.hexdigest()) != expected:
+def _take(zipped: Archive, name: str, expected: str, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with target.open("wb") as file:
+        found = write_hashing(zipped.chunks(name), file)
+    if found != expected:
         raise Tampered(f"{name} was altered in the bundle: its SHA-256 is {found}, not {expected}.", ASK_AGAIN)

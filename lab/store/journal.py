@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,6 +28,10 @@ def event_of(entry: Entry) -> events.Event | None:
     if entry.body["rules"] not in range(1, RULES_VERSION + 1) or entry.kind not in events.KINDS:
         raise EnvironmentFailed(f"Entry {entry.seq} was written by a later release.", "Upgrade prereg-lab.")
     return upgraded(entry.kind, stored_fields(entry), entry.format)
+
+
+def events_in(ledger: Ledger) -> Iterator[events.Event]:
+    return filter(None, map(event_of, ledger.entries()))
 
 
 def stored_fields(entry: Entry) -> dict[str, Any]:
