@@ -8,8 +8,9 @@ from pathlib import Path
 
 from benchmarks.common import scratch_account, timed
 from benchmarks.ledger_build import build, notes
-from ledger import Entry, Ledger, Records, Writer
+from ledger import Entry, Ledger
 from ledger.core import REPACK_EVERY
+from ledger.projection import Records, Writer
 
 
 class FourRecordsEach:

@@ -15,8 +15,9 @@ from lab.advisor.state import Changes, State
 from lab.schema import events
 from lab.schema.errors import EnvironmentFailed, Refused
 from lab.schema.upgrade import upgraded
-from ledger import Entry, Ledger, Records, View, Writer, canonical
+from ledger import Entry, Ledger, canonical
 from ledger.entry import RECOVERED
+from ledger.projection import Records, View, Writer
 
 T = TypeVar("T")
 
