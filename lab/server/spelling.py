@@ -4,18 +4,12 @@ import json
 from typing import Any
 
 from lab.schema.fixes import Action, Fix
+from lab.schema.references import map_leaves
 from lab.server.tools import TOOLS
 
 
 def for_agents(answer: Any) -> Any:
-    match answer:
-        case Fix():
-            return answer.spelt(_call)
-        case list():
-            return list(map(for_agents, answer))
-        case dict():
-            return {name: for_agents(item) for name, item in answer.items()}
-    return answer
+    return map_leaves(answer, Fix, lambda fix: fix.spelt(_call))
 
 
 def _call(action: Action) -> str:

@@ -6,8 +6,9 @@ export const all = (selector) => /** @type {HTMLElement[]} */ ([...document.quer
 export const around = (event, selector) => /** @type {HTMLElement | null} */ (event.target.closest(selector));
 export const DATA = JSON.parse(byId("data").textContent);
 
-export function element(tag, attributes = {}, ...children) {
-  const made = document.createElement(tag);
+export const element = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+
+export function fill(made, attributes, children = []) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) made.addEventListener(name.slice(2), value);
     else if (value !== undefined) made.setAttribute(name, value);

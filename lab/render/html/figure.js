@@ -1,7 +1,7 @@
 // A figure: a chart that fits its box, the table of its numbers, and export as SVG and PNG.
 
 import { cutTo } from "html/chart.js";
-import { element, shown } from "html/elements.js";
+import { element, fill, shown } from "html/elements.js";
 
 const LONGEST_PNG_SIDE = 16000; // Browsers refuse a much larger canvas.
 
@@ -61,16 +61,11 @@ function standalone(svg, title) {
   }
   stage.remove();
   const [width, height] = [svg.width.baseVal.value + 24, svg.height.baseVal.value + 48];
-  const add = (tag, attributes) => {
-    const made = document.createElementNS(svg.namespaceURI, tag);
-    for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-    copy.prepend(made);
-    return made;
-  };
-  add("text", { y: -14, "text-anchor": "start", "font-weight": "bold" }).append(cutTo(width * 0.85, title));
+  const add = (tag, attributes, children) =>
+    copy.prepend(fill(document.createElementNS(svg.namespaceURI, tag), attributes, children));
+  add("text", { y: -14, "text-anchor": "start", "font-weight": "bold" }, [cutTo(width * 0.85, title)]);
   add("rect", { x: -12, y: -36, width, height, fill: "white" });
-  for (const [name, value] of Object.entries({ width, height, viewBox: `-12 -36 ${width} ${height}`, "font-size": 12 }))
-    copy.setAttribute(name, value);
+  fill(copy, { width, height, viewBox: `-12 -36 ${width} ${height}`, "font-size": 12 });
   const text = new XMLSerializer().serializeToString(copy);
   return { width, height, address: `data:image/svg+xml;charset=utf-8,${encodeURIComponent(text.toWellFormed())}` };
 }

@@ -12,5 +12,5 @@ class Figure(Value):
     title: str
     note: str = ""
     columns: tuple[str, ...]  # Those of a row that its table shows.
-    rows: list[Row]  # Each has the `entry` that it comes from.
+    rows: list[Row] = []  # Each has the `entry` that it comes from.
     settings: dict[str, Any] = {}

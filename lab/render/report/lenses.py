@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
@@ -19,6 +19,25 @@ MOST_SERIES = 7  # As many as there are colours that all readers can tell apart.
 FLOORS = ("kl_unigram", "kl_mean_output", "kl_shuffled_state")
 CURVE = ("layer", "excess", "low", "high", "floor", "kl", *FLOORS)
 POSITION = ["document", "position"]
+
+EXCESS = Figure(
+    kind="excess",
+    title="Excess by layer",
+    note="How far the readout beats the strongest floor. From the onset up, its interval stays above zero.",
+    columns=("label", "layer", "excess", "low", "high", "floor", "onset", "entry"),
+)
+DIVERGENCE = Figure(
+    kind="divergence",
+    title="Readouts and floors",
+    note="Mean KL from the intact model, where lower is closer. The floors know nothing of the text.",
+    columns=("label", "layer", "kl", *FLOORS, "entry"),
+)
+HISTOGRAM = Figure(
+    kind="histogram",
+    title="Depths",
+    note="The share of positions whose prediction is settled from each layer on.",
+    columns=("label", "depth", "positions", "share", "entry"),
+)
 
 
 @dataclass(frozen=True)
@@ -73,10 +92,10 @@ class Measured:
         controlled = {series.weights for series in self.curves if series.control}
         controls = [series for series in self.curves if series.weights in controlled]
         return [
-            *(figure for group in _by_model(lenses) for figure in (_excess(group), _divergence(group))),
-            *(_excess(group, "Controls") for group in _by_model(controls)),
+            *_drawn(_by_model(lenses), EXCESS, DIVERGENCE),
+            *_drawn(_by_model(controls), EXCESS.replace(title="Controls")),
             *self.agreements,
-            *map(_histogram, _by_model(self.depths)),
+            *_drawn(_by_model(self.depths), HISTOGRAM),
             *([_odds_ratios(self.odds)] if self.odds else []),
         ]
 
@@ -85,7 +104,7 @@ def across_protocols(measured: Sequence[Measured]) -> list[Figure]:
     """A failed flavor and its successor are in different protocols, and belong on the same axes."""
     curves = [series for one in measured for series in one.curves if not series.control]
     mixed = (group for group in _by_model(curves) if len({series.done.plan.id for series in group}) > 1)
-    return [figure for group in mixed for figure in (_excess(group), _divergence(group))]
+    return _drawn(mixed, EXCESS, DIVERGENCE)
 
 
 def _curve(sources: Sources, done: Done) -> Iterator[Series]:
@@ -178,34 +197,8 @@ def _titled(title: str, group: Sequence[Series]) -> str:
     return f"{title}: {group[0].model}" if group[0].model else title
 
 
-def _excess(group: Sequence[Series], title: str = "Excess by layer") -> Figure:
-    return Figure(
-        kind="excess",
-        title=_titled(title, group),
-        note="How far the readout beats the strongest floor. From the onset up, its interval stays above zero.",
-        columns=("label", "layer", "excess", "low", "high", "floor", "onset", "entry"),
-        rows=_labelled(group),
-    )
-
-
-def _divergence(group: Sequence[Series]) -> Figure:
-    return Figure(
-        kind="divergence",
-        title=_titled("Readouts and floors", group),
-        note="Mean KL from the intact model, where lower is closer. The floors know nothing of the text.",
-        columns=("label", "layer", "kl", *FLOORS, "entry"),
-        rows=_labelled(group),
-    )
-
-
-def _histogram(group: Sequence[Series]) -> Figure:
-    return Figure(
-        kind="histogram",
-        title=_titled("Depths", group),
-        note="The share of positions whose prediction is settled from each layer on.",
-        columns=("label", "depth", "positions", "share", "entry"),
-        rows=_labelled(group),
-    )
+def _drawn(groups: Iterable[Sequence[Series]], *blanks: Figure) -> list[Figure]:
+    return [one.replace(title=_titled(one.title, group), rows=_labelled(group)) for group in groups for one in blanks]
 
 
 def _odds_ratios(group: Sequence[Series]) -> Figure:
