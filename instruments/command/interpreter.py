@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -67,13 +68,8 @@ class Question:
             line, environment = confine(line, environment, folder), {}
         else:
             environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | environment
-        asked = json.dumps({"names": names, "start": launch.start, "search_path": launch.search_path}).encode()
-        try:
-            done = subprocess.run(line, input=asked, capture_output=True, cwd=folder, env=environment, timeout=_SECONDS)
-            answer: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
-        except (OSError, subprocess.TimeoutExpired, IndexError, ValueError):
-            return None
-        return answer
+        asked = {"names": names, "start": launch.start, "search_path": launch.search_path}
+        return answer_of(line, asked, folder, environment)
 
     def _refusal(self, name: str, location: Path, original: Path) -> InputError:
         reference, root = next(
@@ -92,6 +88,16 @@ class Question:
             "Or use an interpreter without that copy: uninstall it, or take it off PYTHONPATH.",
             option="run",
         )
+
+
+def answer_of(line: list[str], asked: object, folder: Path, environment: dict[str, str]) -> dict[str, Any] | None:
+    """Runs one of the scripts in `inside`. None if it prints no answer."""
+    given = json.dumps(asked).encode()
+    with suppress(OSError, subprocess.TimeoutExpired, IndexError, ValueError):
+        done = subprocess.run(line, input=given, capture_output=True, cwd=folder, env=environment, timeout=_SECONDS)
+        answer: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
+        return answer
+    return None
 
 
 def code_of(command: CommandOptions) -> tuple[tuple[str, Path], ...]:

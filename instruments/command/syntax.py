@@ -1,8 +1,6 @@
 """Refuses a Python program that does not compile, which would otherwise crash only once its rows count as seen."""
 
-import json
 import os
-import subprocess
 import zipfile
 from collections.abc import Iterator
 from functools import lru_cache
@@ -10,12 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from instruments import InputError
-from instruments.command.interpreter import code_of
+from instruments.command.interpreter import answer_of, code_of
 from instruments.command.launch import Launch, launch_of
 from instruments.command.options import CommandOptions
 
 _COMPILER = Path(__file__).with_name("inside") / "syntax.py"
-_SECONDS = 120
 
 
 def check_syntax(command: CommandOptions) -> None:
@@ -54,15 +51,10 @@ def _started(launch: Launch) -> Iterator[Path]:
 @lru_cache(maxsize=1024)
 def _first_fault(interpreter: str, version: str | None, path: str, text: str) -> str | None:
     """None too if the interpreter cannot answer. No answer grows stale, since each check copies the code anew."""
-    line, asked = [interpreter, "-I", "-S", "-c", _COMPILER.read_text()], json.dumps({"path": path, "text": text})
+    line = [interpreter, "-I", "-S", "-c", _COMPILER.read_text()]
     environment = os.environ | ({"PYENV_VERSION": version} if version else {})
-    try:
-        with TemporaryDirectory() as folder:
-            done = subprocess.run(
-                line, input=asked.encode(), capture_output=True, cwd=folder, env=environment, timeout=_SECONDS
-            )
-        fault = json.loads(done.stdout.splitlines()[-1])
-    except (OSError, subprocess.TimeoutExpired, IndexError, ValueError):
-        return None
+    with TemporaryDirectory() as folder:
+        if not (fault := answer_of(line, {"path": path, "text": text}, Path(folder), environment)):
+            return None
     place = f", line {fault['line']}," if fault["line"] else ""
     return f"{place} does not compile with {Path(interpreter).name}: {fault['cause'].rstrip('.')}."
