@@ -8,7 +8,7 @@ from instruments import Context, InputError, Metric, MetricSpec, Outputs, Result
 from instruments.lenses.steps import POSITION, TextStep
 from instruments.lenses.texts import Text
 from instruments.models.batches import shard_spans
-from instruments.models.config import Shape, read_shape, unsupported
+from instruments.models.config import read_shape, unsupported
 from instruments.models.tokens import load_tokenizer
 
 PART = (*POSITION, "layer", "part")
@@ -29,8 +29,8 @@ class Attribution(TextStep):
             },
         )
 
-    def check_inputs(self, shape: Shape, tokenizer: Tokenizer) -> None:
-        if shape.post_norm:
+    def check_inputs(self, tokenizer: Tokenizer) -> None:
+        if read_shape(self.model).post_norm:
             raise InputError(
                 f"{self.model.name} norms its running state in every block, so its logit is no sum of updates.",
                 "Use a model that norms before attention and the MLP.",

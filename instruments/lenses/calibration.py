@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -33,18 +34,9 @@ def calibrate(
     progress: Callable[[float], None] = lambda _share: None,
 ) -> Calibration:
     ordered = sorted(documents, key=len, reverse=True)
-    sums = log_sums = None
-    for batch_sums, batch_log_sums in in_batches(
-        network,
-        ordered,
-        [[len(tokens)] for tokens in ordered],
-        batch_tokens,
-        lambda batch, _report: _sums(network, batch, floors),
-        progress,
-    ):
-        sums = batch_sums if sums is None else sums + batch_sums
-        log_sums = batch_log_sums if log_sums is None else log_sums.logaddexp(batch_log_sums)
-    assert sums is not None and log_sums is not None
+    lengths = [[len(tokens)] for tokens in ordered]
+    parts = in_batches(network, ordered, lengths, batch_tokens, lambda some, _: _sums(network, some, floors), progress)
+    sums, log_sums = reduce(lambda total, part: (total[0] + part[0], total[1].logaddexp(part[1])), parts)
     count = sum(len(tokens) - 1 for tokens in documents)
     unigram = torch.from_numpy(log_frequencies(documents, network.head.size)).to(network.device)
     both = torch.stack([unigram, log_sums - math.log(count)]).float()

@@ -15,7 +15,6 @@ from instruments.lenses.steps import ModelStep, Seed, is_ready
 from instruments.lenses.sweep_options import SHARE
 from instruments.lenses.texts import Text, named
 from instruments.models.batches import shard_spans
-from instruments.models.config import Shape
 from instruments.models.tokens import encode_prompts, load_tokenizer
 
 CONDITIONS = {"retrieval": ("retrieval", "parametric"), "multi_hop": ("multi_hop", "single_hop")}
@@ -67,7 +66,7 @@ class FactPrompts(ModelStep):
         tried = TableSpec(PROMPT, (*COLUMNS, "correct", "competent"))
         return Outputs(counts | shares, {"prompts": TableSpec(PROMPT, COLUMNS), "tried": tried})
 
-    def check_inputs(self, shape: Shape, tokenizer: Tokenizer) -> None:
+    def check_inputs(self, tokenizer: Tokenizer) -> None:
         if is_ready(self.facts, "facts", FACT_COLUMNS):
             self._candidates(tokenizer)
 

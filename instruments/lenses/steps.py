@@ -15,7 +15,7 @@ from instruments import Context, Instrument, Model, Result, Role, Table
 from instruments.data.export import cells_of
 from instruments.errors import InputError, suggest
 from instruments.lenses.texts import Text, named, read_documents, read_prompts, require_columns
-from instruments.models.config import TESTED, Shape, read_shape
+from instruments.models.config import TESTED, read_shape
 from instruments.models.tokens import tokenizer_for_checks
 
 if TYPE_CHECKING:
@@ -49,9 +49,9 @@ class ModelStep(Instrument):
                 f"Set `max_tokens: {shape.context}` or less.",
                 option="max_tokens",
             )
-        self.check_inputs(shape, tokenizer_for_checks(self.model))
+        self.check_inputs(tokenizer_for_checks(self.model))
 
-    def check_inputs(self, shape: Shape, tokenizer: Tokenizer) -> None:
+    def check_inputs(self, tokenizer: Tokenizer) -> None:
         """Checks whatever is ready. The rest is checked by `shards`, when it is."""
 
     def advice(self) -> list[str]:

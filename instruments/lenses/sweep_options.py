@@ -14,7 +14,6 @@ from instruments.lenses.draws import PartnerGroup, partner_groups
 from instruments.lenses.steps import POSITION, Seed, TextStep, is_ready
 from instruments.lenses.texts import Text, digest_of, named, read_columns, refuse_overlap
 from instruments.models.batches import shard_spans
-from instruments.models.config import Shape
 from instruments.models.tokens import Tokens, load_tokenizer
 from instruments.stats.resampling import MIN_CLUSTERS
 
@@ -91,7 +90,7 @@ class SweepOptions(TextStep):
         measured = ("kl", "hit", "top") if self.keep == "kl" else ("hit",)
         return (*READING, *measured, "target_log_prob", *(FLOORS if self.has_floors else ()))
 
-    def check_inputs(self, shape: Shape, tokenizer: Tokenizer) -> None:
+    def check_inputs(self, tokenizer: Tokenizer) -> None:
         self._shards(tokenizer)
 
     def advice(self) -> list[str]:

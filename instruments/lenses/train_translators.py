@@ -13,7 +13,6 @@ from instruments.lenses.draws import generator
 from instruments.lenses.steps import ModelStep, Seed
 from instruments.lenses.texts import Text, named
 from instruments.lenses.translators import check_origin, origin_of, save_translators
-from instruments.models.config import Shape
 from instruments.models.tokens import load_tokenizer, tokenizer_for_checks
 
 HELD_OUT = 10  # One document in so many is kept from training, to choose the epoch.
@@ -47,7 +46,7 @@ class TrainTranslators(ModelStep):
             ("translators",),
         )
 
-    def check_inputs(self, shape: Shape, tokenizer: Tokenizer) -> None:
+    def check_inputs(self, tokenizer: Tokenizer) -> None:
         self._texts(tokenizer)
 
     def check_use(self, model: Model, measured: Sequence[Text]) -> None:

@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import expit, logit, ndtr
 
 from instruments import InputError
+from instruments.data.values import Floats
 from instruments.errors import suggest
 from lab.rehearsal.script import Levels, Variate
 from lab.schema.references import cell_word
-
-Floats = NDArray[np.float64]
 
 
 def grid(stacked: Sequence[Mapping[str, Any]], rows: Mapping[str, Levels]) -> pd.DataFrame:

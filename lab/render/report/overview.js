@@ -26,11 +26,6 @@ const EVENTS = {
   witnessed: ["◉", "green"],
 };
 const eventKey = (label) => ({ label, glyph: EVENTS[label][0], colour: `var(--${EVENTS[label][1]})` });
-const widest = (texts, most) =>
-  Math.min(
-    most,
-    texts.reduce((width, text) => Math.max(width, widthOf(text)), 0),
-  );
 
 function eventMarks(rows, key, place) {
   const [text, fill] = ["glyph", "colour"].map((part) => (row) => eventKey(row[key])[part]);
@@ -44,7 +39,7 @@ export function timelineChart(figure, width) {
   const { rows } = figure;
   const subjects = Map.groupBy(rows, (row) => row.subject);
   const spans = [...subjects].map(([y, own]) => ({ y, entries: own.map((row) => row.entry) }));
-  const labels = widest([...subjects.keys()], width * 0.36);
+  const labels = Math.min(width * 0.36, Math.max(0, ...[...subjects.keys()].map(widthOf)));
   return chart({
     width,
     height: subjects.size * ROW_HEIGHT,
