@@ -6,10 +6,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
+
+WINNER = "winner"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,9 @@ class Outputs:
     metrics: Mapping[str, MetricSpec] = field(default_factory=dict)
     tables: Mapping[str, TableSpec] = field(default_factory=dict)
     files: tuple[str, ...] = ()
+    # What it chooses among, each as values by name. Its metric `winner` is the position of one, whose values later
+    # steps read as `$step.NAME`. What it chose by counts as seen by them.
+    choices: tuple[Mapping[str, Any], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,16 @@ def split_figure(state: State, reference: str) -> tuple[str, str]:
     return next((split for split in splits if cited(state, split[0])), splits[0] if splits else ("", text))
 
 
+def is_constant(state: State, reference: str) -> bool:
+    """Whether it names a constant of the design, where a figure names a result."""
+    citation, name = split_figure(state, reference)
+    return bool(citation) and (name in ("seeds", "cells", "rows") or name.startswith("$"))
+
+
 def of_statement(state: State, statement: Statement) -> list[CellRecord]:
     """The cells that it cites or, if it cites none, those that its figures come from."""
-    named = statement.cites or [split_figure(state, figure)[0] for figure in FIGURE.findall(statement.text)]
+    figures = (figure for figure in FIGURE.findall(statement.text) if not is_constant(state, figure))
+    named = statement.cites or [split_figure(state, figure)[0] for figure in figures]
     return list({cell.path: cell for citation in named for cell in cited(state, citation)}.values())
 
 

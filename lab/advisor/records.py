@@ -163,6 +163,8 @@ class Profile(Value):
     touched_seeds: tuple[int, ...]
     feeds: tuple[str, ...]  # Gated cells whose method this cell, having no gate, starts.
     settings: tuple[str, ...] = ()  # If it is no try: up to two of the methods by which its protocol runs its program.
+    chosen_rows: tuple[str, ...] = ()  # With the next, what the values that were chosen for it were chosen on.
+    chosen_seeds: tuple[int | None, ...] = ()  # None for a run that has none.
 
     def lists_of(self, rows: Iterable[str]) -> list[str]:
         return [one for exact in rows for one in (exact, *self.likenesses.get(exact, ()))]

@@ -98,7 +98,25 @@ def seen(state: State, cell: CellRecord) -> Reuse | None:
         return Reuse(share=1, entry=cell.profile.reads_result)
     if (leaked := share_trained_on(state, cell)) > 0.5:
         return Reuse(share=leaked, entry=registered)
-    return _seen_by(state, cell, counts)
+    found = _seen_by(state, cell, counts)
+    if (share := share_chosen_on(state, cell)) > max(STRAY, found.share if found else 0):
+        return Reuse(share=share, entry=found.entry if found else registered)
+    return found
+
+
+def share_chosen_on(state: State, cell: CellRecord) -> float:
+    """How much of what it is judged on also served to choose its settings, which flatters the winner."""
+    profile = cell.profile
+    if not profile.chosen_seeds:
+        return 0
+    if profile.rows:
+        overlaps, lists = state.registration(cell.protocol).overlaps, set(profile.chosen_rows)
+        count, total = _count_rows(state, cell, profile.rows, lambda one: _in_common(overlaps[one], lists))
+        if count or profile.has_sample:
+            return count / total
+    if not profile.seeds or None in profile.chosen_seeds:
+        return 1
+    return len(set(profile.seeds).intersection(profile.chosen_seeds)) / len(profile.seeds)
 
 
 def is_previewed(state: State, cell: CellRecord) -> bool:
@@ -203,7 +221,9 @@ def share_trained_on(state: State, cell: CellRecord) -> float:
 def way_to_prospective(state: State, cell: CellRecord) -> str:
     plan = state.plan(cell.protocol)
     held_out = any(isinstance(pin, DataPin) and not pin.training for pin in plan.inputs.values())
-    if not cell.profile.rows:
+    if cell.profile.reads_result is None and share_chosen_on(state, cell) > STRAY:
+        way = f"Its settings are chosen on the same {'rows' if cell.profile.rows else 'seeds'}. Judge it on others."
+    elif not cell.profile.rows:
         way = "To confirm it, give the program a `$seed` that no run has drawn."
     elif held_out or cell.profile.reads_result is not None:
         way = "To confirm it, evaluate on rows that no run has seen or trained on."

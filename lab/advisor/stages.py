@@ -22,6 +22,8 @@ def phase_stage(state: State, protocol: str, name: str) -> Stage:
         return "passed"
     if present == {"done"} or (phase.on_failure_of and present == {"done", "cancelled"}):
         return "done"
+    if present == {"done", "invalid"} and name in state.plan(protocol).candidates:  # One that crashed has lost.
+        return "done"
     return next(stage for stage in _WORST_FIRST if stage in present)
 
 

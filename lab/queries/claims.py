@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from lab.advisor import citations, figures, kinship, replicas, stages
 from lab.advisor.challenges import confirmed_by
+from lab.advisor.constants import constant
 from lab.advisor.records import BAD, CellRecord, Review
 from lab.advisor.sightings import earlier_runs
 from lab.advisor.state import State
@@ -73,11 +74,16 @@ def pieces(state: State, statement: Statement) -> Iterator[tuple[str, str | None
         if index % 2 == 0:
             yield piece, None
             continue
-        figure = figures.figure(state, piece)
-        low, high = figure.interval or (None, None)
-        yield with_interval(figure.value, low, high, figure.apart_from), piece.strip()
-        if figure.mark and statement.status == "confirmed":
-            yield f" ({figure.mark})", None
+        if citations.is_constant(state, piece):
+            found = constant(state, piece)
+            text, mark = found.text, found.mark
+        else:
+            figure = figures.figure(state, piece)
+            low, high = figure.interval or (None, None)
+            text, mark = with_interval(figure.value, low, high, figure.apart_from), figure.mark
+        yield text, piece.strip()
+        if mark and statement.status == "confirmed":
+            yield f" ({mark})", None
 
 
 def claim_status(state: State, name: str, most_failures: int | None = None) -> ClaimStatus:

@@ -1,6 +1,9 @@
 """Numbers for people."""
 
+from collections.abc import Mapping
 from operator import gt, lt
+
+from lab.schema.references import cell_word
 
 
 def number(value: float, apart_from: float | None = None) -> str:
@@ -15,6 +18,10 @@ def number(value: float, apart_from: float | None = None) -> str:
 def with_interval(value: float, low: float | None, high: float | None, bar: float | None = None) -> str:
     interval = "" if low is None or high is None else f" [{number(low, bar)}, {number(high, bar)}]"
     return number(value, bar) + interval
+
+
+def in_words(values: Mapping[str, object]) -> str:
+    return " and ".join(f"{name} {cell_word(value)}" for name, value in values.items())
 
 
 def count(amount: int, noun: str) -> str:

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Literal
 
 from lab.advisor import citations, contests, kinship, stages
+from lab.advisor.choices import chosen
 from lab.advisor.judging import Finding, judge, usable_outputs
 from lab.advisor.labels import labels
 from lab.advisor.records import Attempt, CellRecord, Review, Stage
@@ -15,7 +16,7 @@ from lab.advisor.state import State
 from lab.queries.budget import TryView, short_of_level, try_view
 from lab.queries.next_steps import NOTHING_OWED, next_steps
 from lab.schema.events import Spent
-from lab.schema.terms import After, Budget, Check
+from lab.schema.terms import After, Budget, Check, Scalar
 from lab.schema.value import FixText, Value
 
 IsAlive = Callable[[str], bool]  # By a plan's hash, whether a runner holds its lock.
@@ -64,6 +65,7 @@ class CellStatus(Value):
     state: Stage
     labels: list[str]
     metrics: dict[str, MetricView]
+    chosen: dict[str, dict[str, Scalar]]  # By step.
     checks: list[CheckView]
     grounds: list[str]
     note: str  # Why it was cancelled, or how else it ended early.
@@ -239,6 +241,7 @@ def cell_status(state: State, cell: CellRecord) -> CellStatus:
         state=stage,
         labels=labels(state, cell),
         metrics=metrics,
+        chosen=chosen(state, cell),
         checks=[check_view(found) for found in judgement.findings],
         grounds=[*crash, *filter(None, [cell.note]), *judgement.grounds] if judged else [],
         note=cell.note,

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from lab.queries.numbers import count, number, with_interval
+from lab.queries.numbers import count, in_words, number, with_interval
 from lab.render.page import Page
 
 if TYPE_CHECKING:  # `lab --help` imports this module, and needs neither pydantic nor the advisor.
@@ -178,6 +178,8 @@ def _cell(page: Page, name: str, view: CellStatus, indent: int, brief: bool) -> 
         page.say(f"Short of its level: {'; '.join(view.short_of_level)}.", indent + 2, "yellow")
     if view.logs and view.state == "invalid":
         page.say(f"Its output: `lab show {view.path.partition('/')[0]} --logs`", indent + 2)
+    for step, values in view.chosen.items():
+        page.say(f"{step} chose {in_words(values)}", indent + 2)
     checked = {check.quantity for check in checks}
     for metric, reading in () if brief and checks else view.metrics.items():
         if metric not in checked:

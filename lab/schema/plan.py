@@ -1,13 +1,14 @@
 """A protocol as it is hashed and run: defaults filled in, inputs pinned, cells spelt out."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from instruments import Traits
+from lab.schema import references
 from lab.schema.terms import Check, Gate, Preamble, Relation, Scalar
 from lab.schema.value import Value, digest
 
@@ -110,6 +111,7 @@ class Step(Value):
     max_resumes: int | None
     phrases: dict[str, str] = {}  # Each gated metric in words, where the instrument has any.
     same_items: bool = False
+    choices: tuple[dict[str, Scalar], ...] = Field((), exclude_if=operator.not_)  # As in `Outputs`.
     provided: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)  # As in `Context`.
     secrets: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)  # Their names.
     max_retries: int = Field(default=0, exclude_if=operator.not_)
@@ -165,6 +167,19 @@ class Plan(Preamble):
     @cached_property
     def separators(self) -> dict[str, str]:
         return {name: separator(pin) for name, pin in self.inputs.items()}
+
+    @cached_property
+    def candidates(self) -> set[str]:
+        """The phases with no gate that are read only to choose among their cells."""
+        steps = [step for _, cell in self.cells() for step in cell.steps]
+
+        def read(by: Iterable[Step]) -> set[str]:
+            texts = (text for step in by for text in references.references_in(step.options))
+            found = (references.parse(text, self.separators) for text in texts)
+            return {one.phase for one in found if isinstance(one, references.StepReference) and one.phase}
+
+        chosen_among = {name for name in read(step for step in steps if step.choices) if not self.phase[name].gate}
+        return chosen_among and chosen_among - read(step for step in steps if not step.choices)
 
     def cells(self) -> Iterator[tuple[Phase, Cell]]:
         return ((phase, cell) for phase in self.phases for cell in phase.cells)

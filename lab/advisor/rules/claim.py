@@ -4,6 +4,7 @@ import re
 
 from lab.advisor import RULES_VERSION, citations, replicas, stages
 from lab.advisor.challenges import against_confirming, confirmed_by
+from lab.advisor.constants import constant
 from lab.advisor.contests import favours_new, heard_by
 from lab.advisor.figures import figure, known_cells
 from lab.advisor.records import BAD, OPEN, CellRecord, ClaimRecord
@@ -34,7 +35,8 @@ def supported(state: State, event: events.Claimed, rules: int) -> None:
                 RULE,
                 f"The number {number[0].rstrip('.,')} is typed into the claim, and only the lab fills in numbers.",
                 "In a statement write {ID/phase:step.metric}, or {ID/phase:step.metric.bar} for a bar. "
-                "Spell out a count, and join a name to its number, as in Gemma-2.",
+                + "For the design write {ID/phase:seeds} or {ID/phase:$name}. " * (rules >= 3)
+                + "Spell out a count, and join a name to its number, as in Gemma-2.",
             )
     if FIGURE.search(claim.title):
         raise Refused(RULE, "The title holds a figure.", "Move it to a statement.")
@@ -70,7 +72,9 @@ def _unedited(state: State, claim: Claim) -> None:
 def _statement(state: State, statement: Statement, name: str, rules: int) -> None:
     for citation in statement.cites:
         known_cells(state, citation)
-    figured = [figure(state, reference).cell for reference in FIGURE.findall(statement.text)]
+    references = FIGURE.findall(statement.text)
+    constants = {one: constant(state, one) for one in references if rules >= 3 and citations.is_constant(state, one)}
+    figured = [figure(state, reference).cell for reference in references if reference not in constants]
     cells = citations.of_statement(state, statement)
     if not cells:
         raise Refused(RULE, f"{name} cites nothing.", "Add `cites: [ID/phase]`.")
@@ -79,6 +83,9 @@ def _statement(state: State, statement: Statement, name: str, rules: int) -> Non
         if cell.path not in paths:
             fix = "Add it to `cites`, or give the figure in a statement of its own."
             raise Refused(RULE, f"{name} takes a figure from {cell.path}, which it does not cite.", fix)
+    if stray := sorted({one.protocol for one in constants.values()} - {cell.protocol for cell in cells}):
+        fix = "Take it from a protocol that the statement cites, or give it in a statement of its own."
+        raise Refused(RULE, f"{name} takes a constant from {stray[0]}, of which it cites nothing.", fix)
     for cell in cells:
         if state.stage(cell) in OPEN:
             fix = advise("Run it first, or cite only what has ended. See {status}.", id=cell.protocol)

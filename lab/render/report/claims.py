@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lab.advisor import figures
-from lab.advisor.citations import split_figure
+from lab.advisor.citations import is_constant, split_figure
 from lab.queries.claims import pieces
 from lab.render.report.sources import Sources
 
@@ -15,6 +15,9 @@ def sentence(sources: Sources, claim: str, place: int) -> Iterator[tuple[str, in
     for text, reference in pieces(sources.state, record.claim.statements[place]):
         if reference is None:
             yield text, None
+            continue
+        if is_constant(sources.state, reference):
+            yield text, sources.of_bar(reference)
             continue
         path, metric = figures.figure(sources.state, reference).cell.path, split_figure(sources.state, reference)[1]
         yield text, sources.of_bar(path) if metric.endswith(".bar") else sources.of_metric(path, metric)

@@ -1,0 +1,95 @@
+"""The constants of a design that a claim may cite: what the lab counts in a plan, and what the author set in it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from instruments.errors import suggest
+from lab.advisor.choices import chosen
+from lab.advisor.citations import split_figure
+from lab.advisor.figures import known_cells
+from lab.advisor.lineage import Tracer
+from lab.advisor.records import CellRecord
+from lab.advisor.state import State
+from lab.schema import references
+from lab.schema.errors import Refused
+from lab.schema.plan import Cell, Step
+
+_MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Constant:
+    protocol: str
+    text: str
+    mark: str = ""  # The author may set any number, so a setting must not pass for a result.
+
+
+def constant(state: State, reference: str) -> Constant:
+    """`CITATION:seeds`, `cells` or `rows`, or `CITATION:$name` for a variable, a chosen value or an option."""
+    citation, name = split_figure(state, reference)
+    cells = known_cells(state, citation)
+    protocol = cells[0].protocol
+    if name == "cells":
+        return Constant(protocol, f"{len(cells):,}")
+    if name in ("seeds", "rows"):
+        counts = {len(_seeds(state, cells))} if name == "seeds" else {_rows(state, cell) for cell in cells}
+        if len(counts) > 1 or 0 in counts:
+            lacks = "`seed` under `for_each`" if name == "seeds" else "one number of evaluation rows"
+            raise Refused("claim", f"`{citation}` has no {lacks}.", "Name a phase or cell that does, or leave it out.")
+        return Constant(protocol, f"{counts.pop():,}")
+    settings = [(key, references.spelt(value)) for cell in cells for key, value in _settings(state, cell)]
+    values = list(dict.fromkeys(value for key, value in settings if key == name[1:]))
+    if not values:
+        fix = suggest(name, [*dict.fromkeys(f"${key}" for key, _ in settings), "seeds", "cells", "rows"])
+        raise Refused("claim", f"`{citation}` has no setting `{name}`.", fix)
+    if len(values) > _MOST_LISTED:
+        raise Refused("claim", f"`{name}` has over {_MOST_LISTED} values in `{citation}`.", "Name one cell.")
+    return Constant(protocol, " and ".join(filter(None, (", ".join(values[:-1]), values[-1]))), "a setting")
+
+
+def _planned(state: State, cell: CellRecord) -> Cell:
+    return state.plan(cell.protocol).phase[cell.phase].cell[cell.name]
+
+
+def _seeds(state: State, cells: list[CellRecord]) -> set[Any]:
+    """Of these cells and those that feed them, leaving out any that only served a choice."""
+    tracer = Tracer(state, state.plan(cells[0].protocol))
+    traced = (
+        tracer.step(cell.phase, one, step.name)
+        for cell in cells
+        for one in [_planned(state, cell)]
+        for step in one.steps
+    )
+    behind = map(state.cell, {path for lineage in traced for path, _ in lineage.places})
+    return {_planned(state, cell).variables.get("seed") for cell in behind} - {None}
+
+
+def _rows(state: State, cell: CellRecord) -> int:
+    return sum(state.row_list(rows).count for rows in cell.profile.rows)
+
+
+def _settings(state: State, cell: CellRecord) -> Iterator[tuple[str, Any]]:
+    planned = _planned(state, cell)
+    yield from ((name, references.cell_word(value)) for name, value in planned.variables.items())
+    yield from (item for values in chosen(state, cell).values() for item in values.items())
+    yield from ((key, value) for step in planned.steps for key, value in _options(step) if key not in planned.variables)
+
+
+def _options(step: Step) -> Iterator[tuple[str, Any]]:
+    """Its numbers, and those on a program's command line, as in `epochs=20` or `--epochs 20`."""
+    for option, value in step.options.items():
+        if type(value) in (int, float):
+            yield option, value
+        yield from _arguments(value) if isinstance(value, list) else ()
+
+
+def _arguments(words: Iterable[Any]) -> Iterator[tuple[str, str]]:
+    for before, word in pairwise(("", *map(references.spelt, words))):
+        number = r"([-+]?\.?\d[\d._]*(?:e[-+]?\d+)?)"
+        if found := re.fullmatch(rf"[-+]*([\w.-]+)={number}", word) or re.fullmatch(
+            rf"-+([\w.-]+) {number}", f"{before} {word}"
+        ):
+            yield found[1], found[2]
