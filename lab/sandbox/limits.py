@@ -47,8 +47,8 @@ class Limits:
         }
         if reason in passed:
             limit, setting = passed[reason]
-            fix = f"Make it use less, or have the lab's keeper raise `{setting}` under [sandbox] in lab.toml."
-            return InstrumentError(f"The program passed the sandbox's limit of {limit}.", fix)
+            message = f"The program passed the sandbox's limit of {limit} (`{setting}` under [sandbox] in lab.toml)."
+            return InstrumentError(message, "Make it use less, or ask the lab's keeper to raise that.")
         if reason == "full disk":
             return Interruption("The disk is nearly full, so the program was stopped.", "Free some space.")
         return Interruption("The sandbox failed.", "The step's log says why.")

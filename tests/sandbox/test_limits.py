@@ -38,7 +38,7 @@ GREEDY = {
 def test_a_program_that_passes_a_limit_fails_and_is_told_which(programs, setting, source):
     with pytest.raises(InstrumentError, match=f"passed the sandbox's limit of {SMALL[setting]} ") as caught:
         programs.run(source, **SMALL)
-    assert f"`{setting}` under [sandbox]" in caught.value.fix
+    assert f"`{setting}` under [sandbox]" in caught.value.message
     assert not isinstance(caught.value, Interruption)
 
 
