@@ -40,7 +40,7 @@ class Planner:
         assert self.phase.gate
         here, judged = (self.phase.name, cell.name), (*self.phase.gate.checks, *self.phase.gate.guards)
         start = {(*here, check.step) for check in judged}
-        reached = set(upstream(self.nodes, start, lambda at: at[:2] == here and self.nodes[at].is_statistic))
+        reached = set(upstream(self.nodes, start, lambda at: at[:2] == here and self._is_run(self.nodes[at])))
         nodes = [self.nodes[at] for step in cell.steps if (at := (*here, step.name)) in reached]
         own = tuple(f"${node.step.name}." for node in nodes)
         declared = {table.ref: table for node in nodes for table in node.tables if not table.ref.startswith(own)}
@@ -56,6 +56,10 @@ class Planner:
         self._refuse_missing_columns(layout, nodes)
         self._refuse_undrawable(layout)
         return layout
+
+    def _is_run(self, node: StepNode) -> bool:
+        """Scores are drawn, not the predictions behind them."""
+        return node.is_statistic and not self.plan.traits[node.step.use].scores
 
     def _error(self, place: Place, message: str, fix: str) -> BadInput:
         return self.source.error(("simulate", self.phase.name, *place), message, fix)

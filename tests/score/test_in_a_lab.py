@@ -63,3 +63,12 @@ def test_a_stranger_recomputes_the_scores_and_runs_a_scorer_only_on_request(stud
 
         assert outcome() == ("skipped" if judge else "identical")
         assert outcome(run_code=True) == "identical"
+
+
+def test_a_rehearsal_scores_stand_in_rows_and_simulates_the_scores(study):
+    simulate = {"test": {"rows": 100, "columns": {"score": {"rate": 0.3, "effect": {"rate": 0.9}}}}}
+    stand_ins = {"items": study.folder / study.table("other", items(9, 10, of=20))}
+    draft = study.protocol("draft", items(1, 80), **version(study))
+    report = study.lab.rehearse(draft, {"simulate": simulate}, stand_ins=stand_ins, trials=5)
+    assert [cell.crash for cell in report.cells] == [None]
+    assert [(gate.effect.passes.value, gate.no_effect.passes.value) for gate in report.gates] == [(1, 0)]
