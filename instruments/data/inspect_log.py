@@ -5,8 +5,6 @@ The scores are those that Inspect itself reduced over the epochs, so their mean 
 
 import json
 import re
-import sys
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -54,12 +52,7 @@ def _from_json(path: Path) -> list[Json]:
 
 
 def _from_archive(path: Path) -> list[Json]:
-    if sys.version_info >= (3, 14):
-        import zipfile
-
-        from compression.zstd import ZstdError
-    else:
-        from backports.zstd import ZstdError, zipfile
+    from instruments.data.zips import DAMAGE, ZipFile
 
     def read(name: str) -> Any:
         _require_small(
@@ -68,14 +61,14 @@ def _from_archive(path: Path) -> list[Json]:
         return json.loads(archive.read(name))
 
     try:
-        with zipfile.ZipFile(path) as archive:
+        with ZipFile(path) as archive:
             names = dict.fromkeys(archive.namelist())
             header = (
                 read("header.json") if "header.json" in names else {**read("_journal/start.json"), "status": "started"}
             )
             samples = (read(name) for name in names if name.startswith("samples/") and name.endswith(".json"))
             return _rows(path, header, samples, read("reductions.json") if "reductions.json" in names else None)
-    except (zipfile.BadZipFile, ZstdError, zlib.error, EOFError, RuntimeError, OSError) as error:
+    except (*DAMAGE, OSError) as error:
         raise _unreadable(path, error) from None
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from instruments import Context, InputError, Metric, MetricSpec, Outputs, Result, TableSpec, Traits
 from instruments.stats.base import CONFOUNDS, COUNT, ESTIMATES, SAMPLE, counts, estimates_table
 from instruments.stats.conditions import TwoConditions
-from instruments.stats.options import Names, free_keys, in_words, unit_kinds
+from instruments.stats.options import Names, doubts_about_units, free_keys, in_words, unit_kinds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,10 +74,12 @@ class Contrast(TwoConditions):
         return self.between in self.x.table.variables or (self.paired and self.pairs_same_items())
 
     def advice(self) -> list[str]:
+        doubts = doubts_about_units(self.cluster, self.kinds(), self.x.table)
         if self.paired or not (shared := self._pair_keys()):
-            return []
+            return doubts
         return [
-            f"Both conditions are keyed by {' and '.join(shared)}. If their rows pair up, leave out `paired: false`."
+            *doubts,
+            f"Both conditions are keyed by {' and '.join(shared)}. If their rows pair up, leave out `paired: false`.",
         ]
 
     def gather(self) -> ContrastSample:

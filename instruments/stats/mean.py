@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from instruments import Column, Context, MetricSpec, Outputs, Result, Table, Traits
 from instruments.stats.base import ESTIMATES, SAMPLE, Estimator, counts, estimates_table
-from instruments.stats.options import Clusters, Names, columns_in, free_keys, in_words, require_columns, unit_kinds
+from instruments.stats.options import (
+    Clusters,
+    Names,
+    columns_in,
+    doubts_about_units,
+    free_keys,
+    in_words,
+    require_columns,
+    unit_kinds,
+)
 
 if TYPE_CHECKING:
     from instruments.stats.crossed import Units
@@ -49,6 +58,9 @@ class Mean(Estimator):
 
     def _kinds(self) -> tuple[Names, ...]:
         return unit_kinds(self.cluster, free_keys(self.x.table.keys, self.where), self.where)
+
+    def advice(self) -> list[str]:
+        return doubts_about_units(self.cluster, self._kinds(), self.x.table)
 
     def values(self, rows: Rows) -> Floats:
         return rows.varying(self.x.name)

@@ -121,6 +121,13 @@ def unit_kinds(cluster: Clusters, keys: Names, where: Where) -> tuple[Names, ...
     return (keys,)
 
 
+def doubts_about_units(cluster: Clusters, kinds: tuple[Names, ...], table: Table) -> list[str]:
+    """The lab cannot know which column of a program's table, if any, names an item that every seed met."""
+    if cluster or kinds != (("seed",),) or not table.by_program:
+        return []
+    return ["Its interval is over seeds alone. If they all ran on the same items, write `cluster: [ITEM, seed]`."]
+
+
 def in_words(cluster: Clusters, where: Where) -> str:
     """What follows a quantity's name, if its interval is over several kinds of unit."""
     kinds = unit_kinds(cluster, (), where)

@@ -11,7 +11,7 @@ from lab.advisor.state import State
 from lab.queries.budget import by, try_view
 from lab.queries.numbers import count, number
 from lab.schema import references
-from lab.schema.plan import CodePin, DataPin, ModelPin, Plan, Step, SubjectPin
+from lab.schema.plan import Cell, CodePin, DataPin, ModelPin, Plan, Step, SubjectPin
 from lab.schema.terms import Check
 from lab.schema.value import Value
 
@@ -31,12 +31,13 @@ def finding(state: State, cell: CellRecord) -> Finding:
     assert phase.gate
     places = {place for check in phase.gate.checks for place in tracer.step(phase.name, planned, check.step).places}
     steps = [_step_at(state, *place) for place in sorted(places)]
-    claims = [_claimed(plan, planned.step(one.check.step), one.check) for one in tries.at_level(state, cell)]
+    claims = _claimed(plan, planned, [one.check for one in tries.at_level(state, cell)])
     setting = [*_inputs(steps), *_variables(planned.variables), *_filters(steps), *_scored(state, cell)]
     sentence = ", ".join((*setting, " and ".join(claims)))
     facts = {
         "Hypothesis": plan.hypothesis,
         "Error rate": " ".join(_error_rate(state, cell)),
+        "Comparisons": _comparisons(state, cell) if phase.gate.cells == "each" else "",
         "Intervals": _intervals(cell, [planned.step(check.step) for check in phase.gate.checks], plan),
         "Rows": " ".join(_rows(state, cell)),
         "Data and scoring": _who(cell, steps),
@@ -57,12 +58,20 @@ def _step_at(state: State, path: str, name: str) -> tuple[Plan, Step]:
     return plan, plan.phase[cell.phase].cell[cell.name].step(name)
 
 
-def _claimed(plan: Plan, step: Step, check: Check) -> str:
+def _claimed(plan: Plan, cell: Cell, checks: list[Check]) -> list[str]:
+    """Two bars on one quantity, as those of an equivalence, are said together."""
+    bars: dict[tuple[str, str], list[str]] = {}
+    for check in checks:
+        bars.setdefault((check.step, _subject(plan, cell.step(check.step), check)), []).append(check.wording)
+    return [f"{subject} {' and '.join(wordings)}" for (_, subject), wordings in bars.items()]
+
+
+def _subject(plan: Plan, step: Step, check: Check) -> str:
     source = "as the program reports it" if plan.traits[step.use].runs_code else f"of `{step.use}`"
     what = step.phrases.get(check.name) or f"`{check.step}.{check.name}`, {source},"
     if check.end == ("high" if check.wants_more else "low"):
-        return f"the interval of {what} reaches {check.wording}"
-    return f"{what} is {check.wording}"
+        return f"the interval of {what} reaches"
+    return f"{what} is"
 
 
 def _pins(steps: Steps) -> Iterator[tuple[Any, str, str | None]]:
@@ -131,6 +140,13 @@ def _error_rate(state: State, cell: CellRecord) -> Iterator[str]:
             bound = f"{'at least' if one.check.wants_more else 'at most'} {number(one.end, one.check.bar)}"
             verdict = "holds" if one.holds else "DOES NOT HOLD"
             yield f"At that level {name} is {bound}, which {verdict}{f', and {one.caveat}' * bool(one.caveat)}."
+
+
+def _comparisons(state: State, cell: CellRecord) -> str:
+    stages = state.progress(cell.protocol).cells[cell.phase]
+    others = _listed([f"{name} ({stage})" for name, stage in stages.items() if stage != "passed"])
+    passed = f"{[*stages.values()].count('passed'):,} passed{f', and not {others}' * bool(others)}"
+    return f"It is one of {len(stages):,} under one Bonferroni correction. Of those {passed}."
 
 
 def _intervals(cell: CellRecord, steps: list[Step], plan: Plan) -> str:

@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from instruments import Files, Handle, InputError, Instrument, Outputs, Role, Table
 from instruments.errors import suggest
-from lab.registration import advice, catalogue, graph
+from lab.registration import advice, catalogue, comparisons, graph
 from lab.registration.binding import Binder, Yield
 from lab.registration.placeholders import Filler
 from lab.registration.source import Place, Source
@@ -84,7 +84,7 @@ class Compiler:
         written = self.draft.phases[name]
         cells = graph.cells_of(self.source, self.draft, name, self._phases)
         self._refuse_ambiguous_names(name, written)
-        if written.gate and written.gate.cells != "all" and written.gate.cells > len(cells):
+        if written.gate and isinstance(written.gate.cells, int) and written.gate.cells > len(cells):
             place = ("phases", name, "gate", "cells")
             raise self.source.error(place, f"the phase has only {len(cells)} cells.", "Lower `cells`.")
         return Phase(
@@ -95,7 +95,7 @@ class Compiler:
             planned=written.planned,
             gate=written.gate,
             surprises=written.surprises,
-            cells=tuple(self._cell(name, cell, variables, readable) for cell, variables in cells.items()),
+            cells=tuple(self._cell(name, cell, variables, readable, len(cells)) for cell, variables in cells.items()),
         )
 
     def _refuse_ambiguous_names(self, name: str, written: DraftPhase) -> None:
@@ -117,7 +117,9 @@ class Compiler:
             message = f"`${clashes[0][-1]}` could mean two things here."
             raise self.source.error(("phases", *clashes[0]), message, "Give one of them another name.")
 
-    def _cell(self, phase: str, name: str, variables: dict[str, Scalar], readable: dict[str, Phase]) -> Cell:
+    def _cell(
+        self, phase: str, name: str, variables: dict[str, Scalar], readable: dict[str, Phase], cells: int
+    ) -> Cell:
         written = self.draft.phases[phase]
         seed = variables.get("seed", self.draft.seed)
         here = (phase, name, variables, seed)
@@ -137,6 +139,8 @@ class Compiler:
                 if not kind.traits.runs_code:
                     _refuse_unfilled(bound)
                 instrument = self.source.validate(kind, bound, place)
+                if corrected := comparisons.corrected(written.gate, cells, step_name, instrument):
+                    instrument = self.source.validate(kind, bound | corrected, place)
                 doubts = [*filler.doubts(), *self.examine(use, instrument, self.source.folder)]
                 outputs[step_name] = declared = instrument.outputs()
                 gated = [check.name for check in written.gate.checks if check.step == step_name] if written.gate else []

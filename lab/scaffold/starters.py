@@ -16,6 +16,7 @@ from lab.schema.fixes import advise
 
 TEMPLATES = {
     "benchmark": "One score on one benchmark, from any program.",
+    "compare-systems": "Several systems against a baseline, over a benchmark's items and seeds.",
     "paired-comparison": "Two ways of training, paired over seeds, with a confound check.",
     "lens-validation": "A lens against its floors, its controls and the patch test.",
     "claim": "A claim drafted from a protocol's verdicts. Needs --from ID.",

@@ -150,7 +150,8 @@ class Phase(Value):
 
     @property
     def passes_needed(self) -> int:
-        return self.gate.cells if self.gate and self.gate.cells != "all" else len(self.cells)
+        asked = self.gate.cells if self.gate else "all"
+        return len(self.cells) if asked == "all" else 1 if asked == "each" else asked
 
 
 class Plan(Preamble):

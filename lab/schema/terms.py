@@ -4,7 +4,16 @@ import operator
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, StrictFloat, StrictInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StrictFloat,
+    StrictInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from lab.schema.value import Value
 
@@ -97,17 +106,49 @@ class Check(Value):
         return bool(COMPARISONS[self.comparison](value, self.bar))
 
 
+class Within(Value):
+    """Equivalence: the whole interval of `step.metric` lies within this margin of 0, or between these two bars."""
+
+    metric: str
+    within: Annotated[StrictFloat, Field(gt=0)] | tuple[StrictFloat, StrictFloat]
+
+    @classmethod
+    def as_checks(cls, written: dict[str, Any]) -> tuple[Check, Check]:
+        try:
+            metric, within = (parsed := cls.model_validate(written)).metric, parsed.within
+        except ValidationError:
+            fix = "Write {metric: step.name, within: 0.02}, or `within: [0.8, 1.25]`, and no other bar."
+            raise ValueError(f"`within` takes a margin above 0, or two bars\n{fix}") from None
+        low, high = within if isinstance(within, tuple) else (-within, within)
+        if low >= high:
+            raise ValueError(f"nothing lies within [{low:g}, {high:g}]\nPut the lower bar first.")
+        if "." not in metric or Check(metric=metric, above=low).end != "value":
+            raise ValueError(f"`within` reads both ends of an interval, and `{metric}` names none\nWrite `step.name`.")
+        return Check(metric=f"{metric}.low", above=low), Check(metric=f"{metric}.high", below=high)
+
+
+def _one_sided(written: Any) -> Any:
+    """The high ends come last, so that each check keeps the place by which an error names it."""
+    if not isinstance(written, list | tuple):
+        return written
+    each = [Within.as_checks(one) if isinstance(one, dict) and "within" in one else (one,) for one in written]
+    return [checks[0] for checks in each] + [high for checks in each for high in checks[1:]]
+
+
+Checks = Annotated[tuple[Check, ...], BeforeValidator(_one_sided, json_schema_input_type=list[Check | Within])]
+
+
 class Gate(Value):
-    checks: tuple[Check, ...] = Field(min_length=1)
-    guards: tuple[Check, ...] = ()
-    cells: Literal["all"] | StrictInt = "all"
+    checks: Checks = Field(min_length=1)
+    guards: Checks = ()
+    cells: Literal["all", "each"] | StrictInt = "all"
     correction: Literal["holm"] | None = None
 
     @field_validator("cells", mode="before")
     @classmethod
     def _is_all_or_a_count(cls, value: Any) -> Any:
-        if value != "all" and not (type(value) is int and value > 0):
-            raise ValueError("expected `all` or a count from 1\nSay how many cells must pass.")
+        if value not in ("all", "each") and not (type(value) is int and value > 0):
+            raise ValueError("expected `all`, `each` or a count from 1\nSay how many cells must pass.")
         return value
 
     @model_validator(mode="after")

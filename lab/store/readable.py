@@ -2,7 +2,6 @@
 
 import codecs
 import gzip
-import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,10 +19,15 @@ def readable_parts(path: Path) -> Iterator[bytes]:
     elif start.startswith(b"\x1f\x8b"):
         with suppress(gzip.BadGzipFile, EOFError, zlib.error), gzip.open(path) as unpacked:
             yield from _chunks(unpacked.read)
-    elif start.startswith(b"PK"):  # A workbook is a zip of XML files.
-        with suppress(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError), zipfile.ZipFile(path) as book:
-            for name in (name for name in book.namelist() if name.startswith("xl/")):
-                with book.open(name) as part:
+    elif start.startswith(b"PK"):  # A workbook is a zip of XML files, and an Inspect log one of JSON files.
+        from instruments.data.zips import DAMAGE, ZipFile
+
+        with suppress(*DAMAGE), ZipFile(path) as archive:
+            texts = (
+                one for one in archive.infolist() if one.filename.startswith("xl/") or one.filename.endswith(".json")
+            )
+            for member in texts:
+                with archive.open(member) as part:
                     yield from _chunks(part.read)
     elif start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         with path.open(encoding="utf-16", errors="replace") as text:

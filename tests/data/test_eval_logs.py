@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -10,14 +9,11 @@ import pytest
 
 from instruments import Data, InputError
 from instruments.data import inspect_log, read_written, select_rows, survey
+from instruments.data.zips import ZipFile
 from instruments.stats.contrast import Contrast
 from instruments.stats.mean import Mean
+from lab.store.secret_files import SecretFiles
 from tests.stats.tables import Bench, column
-
-if sys.version_info >= (3, 14):
-    import zipfile
-else:
-    from backports.zstd import zipfile
 
 LOGS = Path(__file__).with_name("eval_logs")
 HARNESS = json.loads((LOGS / "results.json").read_text())
@@ -34,7 +30,7 @@ def samples(task):
 def header(name):
     if name.endswith(".json"):
         return json.loads((LOGS / name).read_text())
-    with zipfile.ZipFile(LOGS / name) as archive:
+    with ZipFile(LOGS / name) as archive:
         return json.loads(archive.read("header.json"))
 
 
@@ -154,6 +150,11 @@ def test_a_damaged_or_huge_archive_is_refused(tmp_path, monkeypatch):
     for name in ("epochs.eval", "once.json"):
         with pytest.raises(InputError, match="larger than the limit"):
             read_written(LOGS / name)
+
+
+def test_a_secret_is_found_inside_a_packed_log():
+    assert b"Default output" not in (LOGS / "epochs.eval").read_bytes()
+    assert SecretFiles({"KEY": "Default output from mockllm"}).name_in_file(LOGS / "epochs.eval") == "KEY"
 
 
 def test_a_log_is_not_cut(tmp_path):

@@ -203,7 +203,7 @@ def test_a_binary_file_arrives_whole_in_pieces_and_within_the_quota(served):
 
 def test_every_template_that_needs_no_model_passes_its_check_on_a_served_lab(served):
     agent = served.agent("copier")
-    for template in ("benchmark", "paired-comparison"):
+    for template in ("benchmark", "compare-systems", "paired-comparison"):
         made = agent("new", template=template)
         assert agent("files", file=made["files"][0])["text"] == made["text"]
         assert agent("check", file=made["files"][0])["state"] == "would be accepted"

@@ -139,6 +139,16 @@ def share(trials):
     return ends, GRID, stats.binom.pmf(hits, trials, GRID[:, None])
 
 
+def repeated_share(items, seeds):
+    """Every seed gives the same answers."""
+    hits, units = np.arange(items + 1), np.divmod(np.arange(items * seeds), seeds)
+
+    def ends(count, rate):
+        return crossed.mean_metric(1.0 * (units[0] < count), units, ThreeRates(asked=rate)).at_level
+
+    return [partial(ends, count) for count in hits], GRID, stats.binom.pmf(hits, items, GRID[:, None])
+
+
 def paired_shares(pairs):
     wins, losses = np.transpose([each for each in product(range(pairs + 1), repeat=2) if sum(each) <= pairs])
     win, lose = np.transpose([each for each in product(GRID, (0, *GRID[::3])) if sum(each) <= 1])[..., None]
@@ -364,7 +374,7 @@ CROSSED = {
     "crossed proportion, 1,000 by 5, rate 0.9": on_a_grid(crossed_share, 1000, 5, (1, 0.3, 1), 0.9),
     "crossed proportion, 1,000 by 5, seeds far apart": on_a_grid(crossed_share, 1000, 5, (1, 1, 1), 0.9),
     "crossed proportion, 200 by 5, rate 0.98": on_a_grid(crossed_share, 200, 5, BOTH, 0.98),
-    "crossed proportion, 200 by 5, seeds alike": on_a_grid(crossed_share, 200, 5, (1, 0, 0), 0.9),
+    "crossed proportion, 50 by 5, seeds alike": enumerated(repeated_share, 50, 5),
     "crossed binary pairs, 200 by 3": on_a_grid(crossed_pairs, 200, 3, (0.5, 0.3, 1), (0.8, 0.7)),
     "crossed binary pairs, 1,000 by 3, seeds far apart": on_a_grid(crossed_pairs, 1000, 3, (0.5, 1, 1), (0.9, 0.6)),
     "crossed binary pairs, 200 by 5": on_a_grid(crossed_pairs, 200, 5, BOTH, (0.9, 0.9)),

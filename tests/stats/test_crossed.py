@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 from scipy import stats
 
-from instruments import InputError
+from instruments import InputError, Table
 from instruments.stats.confounds import Confounds
 from instruments.stats.contrast import Contrast
 from instruments.stats.logistic import Logistic
@@ -110,6 +110,12 @@ def test_few_seeds_are_told_and_two_are_too_few(bench, rng):
     assert step.describe("estimate") == "the mean of `x` (across `id` and `seed`)"
     reason = bench.reason(Mean(x=column(bench.table(long(scores(rng, 40, 2))), "x"), cluster=BOTH))
     assert "by 'seed', too few clusters: 2" in reason and "`cluster: [[id, seed]]`" in reason
+
+
+def test_a_programs_rows_that_count_only_by_seed_draw_advice():
+    rows, metrics = (column(Table(keys=("seed",), by_program=own), "x") for own in (True, False))
+    assert "`cluster: [ITEM, seed]`" in Mean(x=rows).advice()[0]
+    assert Mean(x=rows, cluster="seed").advice() == Mean(x=metrics).advice() == []
 
 
 def test_a_bootstrap_refuses_crossed_units(bench, rng):
