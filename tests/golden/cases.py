@@ -329,6 +329,13 @@ METRIC_NAMES = "number whole interval boxed outside half nan huge flag text null
 WRITE_METRICS = "Path('metrics.json').write_text(sys.argv[1], sys.argv[2])"
 SHOW_SETTINGS = "Path('seen.json').write_text(json.dumps([sys.argv[1:], os.environ['RATE'], os.environ['FLAG']]))"
 COPY = "os.mkdir('out')\nfor n, name in enumerate(sys.argv[1:]): os.rename(name, f'out/{n}-{Path(name).name}')"
+WRITE_LOGS = """for task, grades in enumerate(["CIP", ["N", "yes", 0.25]]):
+    scores = [{"match": {"value": grade}} for grade in grades]
+    shared = {"epoch": 1, "input": "?", "target": "!"}
+    samples = [{"id": n, "metadata": {"n": n}, "scores": one, **shared} for n, one in enumerate(scores)]
+    log = {"version": 2, "status": "success", "eval": {"task": f"t{task}"}, "samples": samples}
+    Path(f"{1 - task}.json").write_text(json.dumps(log))
+"""
 
 CASES["command"] = {
     "metrics": {"run": python(WRITE_METRICS, METRICS, "utf-8"), "metrics": METRIC_NAMES.split()},
@@ -348,6 +355,10 @@ CASES["command"] = {
         "run": python(COPY, "in/table.csv", "table.parquet", "rows.tsv"),
         "inputs": {"in/table.csv": "$stacked", "table.parquet": "$quoted", "rows.tsv": "$halves:tsv"},
         "files": {"kept": "out"},
+    },
+    "a pattern over Inspect logs": {
+        "run": python(WRITE_LOGS),
+        "tables": {"samples": {"file": "**/*.json", "keys": ["task", "metadata.n"]}},
     },
     "an empty table": {
         "run": python("Path('empty.csv').write_text('id,x')"),

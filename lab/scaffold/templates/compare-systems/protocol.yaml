@@ -1,6 +1,6 @@
 id: compare-systems
 title: Two candidates against a baseline
-hypothesis: Each candidate is right on more such questions than the baseline is.
+hypothesis: A candidate is right on more such questions than the baseline is.
 budget: {minutes: 10}
 
 inputs:
