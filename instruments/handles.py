@@ -72,6 +72,7 @@ class Part:
     path: Path | None
     constants: Mapping[str, Any] = field(default_factory=dict)
     name: str | None = None  # Of a file that is as a program wrote it. Any other is Parquet that the lab wrote.
+    variables: Mapping[str, Any] = field(default_factory=dict)  # Of its cell, as they are registered.
 
     def written(self, keys: Sequence[str] = ()) -> pd.DataFrame:
         from instruments.data import frames, read_written
@@ -90,6 +91,7 @@ class Table(Handle):
     keys: tuple[str, ...] = ()
     columns: tuple[str, ...] | None = None
     variables: tuple[str, ...] = ()  # The columns that tell which cell a row comes from.
+    cells: tuple[Mapping[str, Any], ...] = field(default=(), compare=False)  # The variables of each, rows or none.
     by_program: bool = False
     expected: ClassVar[str] = "a table, such as $step.table or a data input"
 

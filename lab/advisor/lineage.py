@@ -41,6 +41,20 @@ class Lineage:
     programs: set[str] = field(default_factory=set)  # The parts that run the author's code.
     places: set[tuple[str, str]] = field(default_factory=set)  # Each step's cell and name.
     results: set[int] = field(default_factory=set)
+    # What lies behind the values that were chosen for it: lists of rows, seeds (None for a run with none), and steps.
+    chosen_rows: set[str] = field(default_factory=set)
+    chosen_seeds: set[int | None] = field(default_factory=set)
+    chosen_places: set[tuple[str, str]] = field(default_factory=set)
+
+    def as_a_choice(self) -> "Lineage":
+        """A chosen value is a setting like any other. The runs that it was chosen by only count as having looked."""
+        rows = self.rows | self.other_rows | {one for _, one in self.likenesses}
+        return Lineage(
+            methods=self.methods,
+            chosen_rows=self.chosen_rows | rows,
+            chosen_seeds=self.chosen_seeds | set[int | None](self.seeds or [None]),
+            chosen_places=self.chosen_places | self.places,
+        )
 
     def add_rows(self, rows: RowSet, to: set[str]) -> None:
         to.add(rows.sha256)
@@ -118,7 +132,7 @@ class Tracer:
         own.steps = {StepProfile(**whose, control=control, same_items=same_items, models=_sorted(own.models))}
         own.entry_points = (self._entry_points(step) or {own_part}) if traits.runs_code else set()
         scorers = {own_part} | (set() if own.sources else fed.scorers)
-        own.absorb(fed)
+        own.absorb(_joined((fed, fed.as_a_choice())) if step.choices else fed)
         own.scorers = scorers
         own.methods = {_fingerprint([step.use, method])}
         return own
@@ -146,8 +160,10 @@ class Tracer:
         reference = references.parse(text, self.plan.separators)
         if not isinstance(reference, InputReference):
             cells = self.plan.phase[reference.phase].matching(cell.variables) if reference.phase else [cell]
-            steps = (self.step(reference.phase or phase, one, reference.step) for one in cells)
-            return f"$.{reference.output}.{reference.column}{reference.member}", _joined(steps)
+            whole = _joined(self.step(reference.phase or phase, one, reference.step) for one in cells)
+            is_chosen = any(reference.output in values for values in cells[0].step(reference.step).choices[:1])
+            token = f"$.{reference.output}.{reference.column}{reference.member}"
+            return token, whole.as_a_choice() if is_chosen else whole
         match pin := self.plan.inputs[reference.name]:
             case ModelPin() | SubjectPin():
                 own.models.add(pin.identity)
@@ -186,7 +202,7 @@ def cells_of(state: State, plan: Plan, rules: int) -> list[CellRecord]:
         checks = (*phase.gate.checks, *phase.gate.guards) if phase.gate else ()
         behind = _joined(tracer.step(phase.name, cell, check.step) for check in checks) if checks else everything
         if phase.gate and confirmatory:
-            for feeder, _ in behind.places:
+            for feeder, _ in behind.places | behind.chosen_places:
                 feeds[feeder].append(path)
         profile = _profile(tracer, phase, cell, behind, everything, () if phase.gate else {*feeds[path]}, rules)
         place: dict[str, Any] = {"protocol": plan.id, "phase": phase.name, "name": cell.name, "number": number}
@@ -262,6 +278,8 @@ def _profile(
         touched_models=_sorted(everything.models),
         touched_seeds=tuple(sorted(everything.seeds)),
         feeds=_sorted(feeds),
+        chosen_rows=_sorted(behind.chosen_rows),
+        chosen_seeds=tuple(sorted(behind.chosen_seeds, key=str)),
     )
 
 

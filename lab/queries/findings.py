@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from lab.advisor import restarts, sightings, tries
-from lab.advisor.lineage import Tracer
+from lab.advisor.choices import chosen
+from lab.advisor.lineage import Lineage, Tracer
 from lab.advisor.records import CellRecord
 from lab.advisor.rules import carry_over
 from lab.advisor.state import State
 from lab.queries.budget import by, try_view
-from lab.queries.numbers import count, number
+from lab.queries.numbers import count, in_words, number
 from lab.schema import references
 from lab.schema.plan import Cell, CodePin, DataPin, ModelPin, Plan, Step, SubjectPin
 from lab.schema.terms import Check
@@ -36,6 +37,7 @@ def finding(state: State, cell: CellRecord) -> Finding:
     sentence = ", ".join((*setting, " and ".join(claims)))
     facts = {
         "Hypothesis": plan.hypothesis,
+        "Chosen": " ".join(_choices(state, [tracer.step(phase.name, planned, one.step) for one in phase.gate.checks])),
         "Error rate": " ".join(_error_rate(state, cell)),
         "Comparisons": _comparisons(state, cell) if phase.gate.cells == "each" else "",
         "Intervals": _intervals(cell, [planned.step(check.step) for check in phase.gate.checks], plan),
@@ -120,6 +122,13 @@ def _condition(wanted: Any, test: str = "") -> str:
         return "missing" if wanted else "present"
     values = " or ".join(map(references.cell_word, wanted if isinstance(wanted, list) else [wanted]))
     return f"{test.replace('_', ' ')} {values}".strip()
+
+
+def _choices(state: State, behind: list[Lineage]) -> Iterator[str]:
+    for path, name in sorted({place for lineage in behind for place in lineage.chosen_places}):
+        if values := chosen(state, state.cell(path)).get(name):
+            among = count(len(_step_at(state, path, name)[1].choices), "registered candidate")
+            yield f"`{name}` of {path.removesuffix('/main')} chose {in_words(values)}, among {among}."
 
 
 def _error_rate(state: State, cell: CellRecord) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """Turns a step's references into handles: at registration from what earlier steps declare, in a run from what
 they yielded."""
 
-from collections.abc import Callable, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,13 +10,35 @@ from instruments import Column, Data, Files, Handle, InputError, Table
 from instruments.data import find_column, find_root
 from instruments.data.rows import is_blank
 from instruments.errors import suggest
+from instruments.outputs import WINNER
 from lab.schema import references
 from lab.schema.plan import Cell, Phase, Plan
 from lab.schema.references import JOIN, InputReference, StepReference
 from lab.schema.terms import Scalar
 from lab.store.outputs import stack
 
-Yield = Mapping[str, Table | Files]
+
+@dataclass(frozen=True, kw_only=True)
+class Chosen(Handle):
+    """An instrument is given the value."""
+
+    among: tuple[Scalar, ...]
+    position: int
+
+    def value(self, text: str) -> Scalar:
+        if any(isinstance(one, str) and (references.is_reference(one) or "${" in one) for one in self.among):
+            fix = "Choose among plain values, such as the names of files in a folder of code."
+            raise InputError(f"`{text}` could be an input, and what a step reads is fixed at registration.", fix)
+        return references.unescape(value) if isinstance(value := self.among[self.position], str) else value
+
+
+def chosen(choices: Sequence[Mapping[str, Scalar]], position: int = 0) -> dict[str, Chosen]:
+    """Until the choice is made, the first stands in for it."""
+    names = choices[0] if choices else ()
+    return {name: Chosen(among=tuple(one[name] for one in choices), position=position) for name in names}
+
+
+Yield = Mapping[str, Table | Files | Chosen]
 Yielded = Callable[[str, str], Mapping[str, Yield]]  # By phase and cell, the outputs of each step so far.
 
 
@@ -36,12 +59,21 @@ class Binder:
     cell: str
     variables: dict[str, Scalar]
     seed: Scalar
+    candidates: Container[str] = ()  # As in `Plan`.
 
     @classmethod
     def of(cls, plan: Plan, phase: Phase, cell: Cell, inputs: Mapping[str, Handle], yielded: Yielded) -> Self:
-        return cls(
-            inputs, plan.separators, plan.phase, yielded, phase.name, cell.name, cell.variables, plan.seed_of(cell)
-        )
+        def with_choices(of_phase: str, of_cell: str) -> Mapping[str, Yield]:
+            steps = dict(yielded(of_phase, of_cell))
+            for step in plan.phase[of_phase].cell[of_cell].steps:
+                metrics = steps.get(step.name, {}).get("metrics") if step.choices else None
+                if isinstance(metrics, Table) and metrics.ready:
+                    values = chosen(step.choices, int(metrics.parts[0].constants[WINNER]))
+                    steps[step.name] = ChainMap(values, steps[step.name])  # type: ignore[arg-type]
+            return steps
+
+        here = (phase.name, cell.name, cell.variables, plan.seed_of(cell))
+        return cls(inputs, plan.separators, plan.phase, with_choices, *here, plan.candidates)
 
     def bind(self, options: Mapping[str, Any]) -> dict[str, Any]:
         bound = {}
@@ -73,6 +105,8 @@ class Binder:
             if not isinstance(handle, Files):
                 raise InputError(f"`{text}` looks inside what is not a folder of code or files.", "Pass it whole.")
             return replace(handle, ref=text, member=reference.member)
+        if not reference.column and isinstance(handle, Chosen):
+            return handle.value(text)
         if not reference.column:
             return handle.name if isinstance(handle, Subject) else replace(handle, ref=text)
         whole = text.removesuffix(f".{reference.column}")
@@ -96,6 +130,8 @@ class Binder:
             raise InputError(
                 f"`${head}` is not {'a folder of code' if reference.phase else 'a table'}.", f"Write `${head}`."
             )
+        if reference.phase in self.candidates:
+            return self._of_candidates(reference)
         cells = self.outputs(text, reference.phase, reference.step)
         found = [_pick(outputs, reference, text) for _, outputs in cells]
         if not reference.phase:
@@ -105,12 +141,24 @@ class Binder:
             return stack(
                 [(self.phases[reference.phase].cell[name], t) for (name, _), t in zip(cells, tables, strict=True)]
             )
+        if isinstance(found[0], Chosen):
+            self.refuse_several_cells(text)
         if len(found) > 1:
             raise InputError(
                 f"`{text}` names the files of {len(found)} cells, and only tables stack.",
                 f"Give this phase the `for_each` of `{reference.phase}`.",
             )
         return found[0]
+
+    def _of_candidates(self, reference: StepReference) -> Table:
+        """A cell that crashed has no rows."""
+        cells = self.phases[reference.phase].matching(self.variables)
+        found = (
+            self.yielded(reference.phase, cell.name).get(reference.step, {}).get(reference.output) for cell in cells
+        )
+        return stack(
+            [(cell, one if isinstance(one, Table) else Table()) for cell, one in zip(cells, found, strict=True)]
+        )
 
     def outputs(self, text: str, phase: str, step: str) -> list[tuple[str, Yield]]:
         """Those of a step, in each cell of `phase` that this one reads, or with no phase in this cell."""

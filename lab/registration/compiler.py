@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 from instruments import Files, Handle, InputError, Instrument, Outputs, Role, Table
 from instruments.errors import suggest
 from lab.registration import advice, catalogue, comparisons, graph
-from lab.registration.binding import Binder, Yield
+from lab.registration.binding import Binder, Yield, chosen
 from lab.registration.placeholders import Filler
 from lab.registration.source import Place, Source
 from lab.schema import references
@@ -158,6 +158,7 @@ class Compiler:
                     max_resumes=kind.max_resumes,
                     phrases=phrases,
                     same_items=same_items,
+                    choices=tuple(map(dict, declared.choices)),
                 )
             )
         self._refuse_unknown_metrics(phase, outputs)
@@ -199,6 +200,7 @@ def roles_of(kind: type[Instrument]) -> dict[str, str]:
 def _yield_of(declared: Outputs, maker: Instrument) -> Yield:
     columns = [column for name, spec in declared.metrics.items() for column in metric_columns(name, spec.interval)]
     return {
+        **chosen(declared.choices),
         **({"metrics": Table(columns=tuple(columns))} if columns else {}),
         **{
             name: Table(keys=spec.keys, columns=spec.columns, by_program=maker.traits.runs_code)

@@ -13,7 +13,7 @@ from lab.advisor.tries import Allowance, measured_at_level
 from lab.execution.outputs import OutputStore, StoredOutputs
 from lab.execution.step import run_step
 from lab.execution.updates import Update
-from lab.registration.binding import Binder, Yield
+from lab.registration.binding import Binder, Yield, chosen
 from lab.rehearsal.dataflow import StepNode, StepPath, upstream
 from lab.rehearsal.report import CellRun, Crashed
 from lab.rehearsal.stand_ins import StandIns
@@ -121,8 +121,13 @@ class DryRun:
         return run.replace(grounds=[*(found.ground for found in findings if found.outcome != "held"), *grounds])
 
     def _yielded(self, phase: str, cell: str) -> dict[str, Yield]:
-        paths = ((phase, cell, step.name) for step in self.plan.phase[phase].cell[cell].steps)
-        return {at[2]: StoredOutputs(self._store, self._outputs[at]) for at in paths if at in self._outputs}
+        """A choice that could not be rehearsed, as among real results, holds nothing up."""
+        steps = {(phase, cell, step.name): step for step in self.plan.phase[phase].cell[cell].steps}
+        return {
+            step.name: StoredOutputs(self._store, self._outputs[at]) if at in self._outputs else chosen(step.choices)
+            for at, step in steps.items()
+            if at in self._outputs or step.choices
+        }
 
     def _options(self, phase: Phase, cell: Cell, step: Step) -> dict[str, Any]:
         binder = Binder.of(self.plan, phase, cell, self.stand_ins.handles, self._yielded)

@@ -72,19 +72,24 @@ def result_table(
 
 def stack(tables: Sequence[tuple[Cell, Table]]) -> Table:
     """The cells' tables as one, with their variables as columns. Those that tell the cells apart are keys."""
-    first_cell, first = tables[0]
+    first_cell, first = next((pair for pair in tables if pair[1].ready), tables[0])
     names = tuple(sorted(first_cell.variables))
     if not first.ready and (clash := set(names) & set(first.columns or ())):
         raise InputError(f"`{clash.pop()}` is both a variable and a column of the table.", "Rename the variable.")
     parts = tuple(
-        replace(part, constants={**{name: _constant(cell.variables[name]) for name in names}, **part.constants})
+        replace(
+            part,
+            constants={**{name: _constant(cell.variables[name]) for name in names}, **part.constants},
+            variables=cell.variables,
+        )
         for cell, table in tables
         for part in table.parts
     )
     varying = (name for name in names if len({cell.variables[name] for cell, _ in tables}) > 1)
     columns = first.columns and tuple(dict.fromkeys((*names, *first.columns)))
     keys = tuple(dict.fromkeys((*varying, *first.keys)))
-    return Table(parts=parts, keys=keys, columns=columns, variables=names, by_program=first.by_program)
+    cells = tuple(cell.variables for cell, _ in tables)
+    return Table(parts=parts, keys=keys, columns=columns, variables=names, cells=cells, by_program=first.by_program)
 
 
 def metric_columns(name: str, interval: bool) -> tuple[str, ...]:

@@ -185,6 +185,13 @@ CASES["match"] = {
 }
 
 METHODS = {"first": "$estimates", "between": "method"}
+CASES["select"] = {
+    "lowest, with a tie": {"table": "$sweep", "lowest": "loss", "over": "fold"},
+    "highest": {"table": "$sweep", "highest": "loss", "over": "fold"},
+    "two variables": {"table": "$sweep", "lowest": "loss"},
+    "where": {"table": "$sweep", "lowest": "loss", "over": "fold", "where": {"seed": 1, "fold": 1}},
+}
+
 CASES["compare"] = {
     **{
         f"against {other}": {**METHODS, "levels": ["found", other]}

@@ -245,6 +245,14 @@ class Inputs:
         ]
         return Table(ref="$runs", parts=tuple(Part(None, row) for row in rows), keys=("seed", "optimiser"))
 
+    def _sweep(self):
+        """A row of metrics for each cell. Two candidates tie, one diverges on a seed, and one crashes on a fold."""
+        losses = {0.1: [1, 2, 3, 4], 0.01: [4, 3, 2, 1], 1: [0, 0, np.nan, 0], "1e-3": [9, 1, 9, 1], 10: [0, 0]}
+        cells = [{"lr": lr, "fold": at // 2, "seed": at % 2} for lr in losses for at in range(4)]
+        rows = ((cell, losses[cell["lr"]][at % 4 :][:1]) for at, cell in enumerate(cells))
+        parts = tuple(Part(None, {**cell, "loss": float(*loss)}, variables=cell) for cell, loss in rows if loss)
+        return Table(ref="$sweep", parts=parts, keys=("fold", "lr", "seed"), variables=(*cells[0],), cells=(*cells,))
+
     def _stacked(self):
         """The tables of two cells, one of which writes a seed of its own."""
         parts = [self._part(pd.DataFrame({"x": [0.5, 1.5], "seed": 1}), seed=seed) for seed in (1, 2)]
