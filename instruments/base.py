@@ -2,11 +2,11 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -15,7 +15,19 @@ from instruments.outputs import Outputs, Result
 from instruments.traits import Traits
 
 T = TypeVar("T")
-Confine = Callable[[Sequence[str], Mapping[str, str], Path], list[str]]
+
+
+class Confine(Protocol):
+    def __call__(
+        self,
+        arguments: Sequence[str],
+        environment: Mapping[str, str],
+        folder: Path,
+        /,
+        *,
+        software: Iterable[Path] = (),
+    ) -> list[str]:
+        """`software` are further folders that it may read."""
 
 
 class Role(StrEnum):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from instruments import Data, Files, InputError
 from instruments.command import patterns
+from instruments.command.environments import entering
 from instruments.command.interpreter import examine
 from instruments.command.launch import is_python
 from instruments.command.options import METRICS_FILE, CommandOptions, Joined, Value
@@ -40,8 +41,11 @@ def check_command(command: CommandOptions, protocol_folder: Path) -> None:
         _check_literal(command, argument, protocol_folder, "run")
     for value in command.env.values():
         _check_literal(command, value, protocol_folder, "env")
-    check_syntax(command)
-    examine(command)
+    if command.environment:
+        entering.check_unbuilt(command)
+    else:
+        check_syntax(command)
+        examine(command)
 
 
 def doubts(command: CommandOptions) -> list[str]:
@@ -53,10 +57,12 @@ def doubts(command: CommandOptions) -> list[str]:
         if isinstance(data, Data) and data.path.is_file() and is_text_table(data.path)
     ]
     encodings = {path.name: found for path in tables if (found := encoding_of(path)) != "utf-8"}
+    unpinned = () if command.environment else examine(command).unpinned
     return [
+        *(entering.doubts(command) if command.environment else ()),
         *(f"There is no shell, so the program gets `{operator}` as an argument." for operator in operators),
         *(f"{name} names a folder that is not pinned, so a change in it would not show." for name in folders),
-        *(f"Its code imports `{name}` {_UNPINNED}" for name in examine(command).unpinned),
+        *(f"Its code imports `{name}` {_UNPINNED}" for name in unpinned),
         *[_COMMA] * ("none" in command.metrics[1:]),
         *(_advise_encoding(name, encoding) for name, encoding in encodings.items()),
     ]
@@ -115,6 +121,8 @@ def _check_program(command: CommandOptions, protocol_folder: Path) -> None:
             fix = f"{_PIN_IT} Name an interpreter as it is on PATH, or by its absolute path."
             raise InputError(f"{program!r} will not be in the fresh folder that the step runs in.", fix, option="run")
         _check_executable(command, placed_source(command, program))
+    elif command.environment and re.fullmatch(r"[\w.+-]+", program) and not os.path.isfile(protocol_folder / program):
+        pass  # It is looked for once the environment is built.
     elif not shutil.which(program, path=search_path(command)):
         fix = "Install it, correct the name, or give its absolute path."
         if os.path.isfile(protocol_folder / program):
@@ -134,7 +142,11 @@ def _check_executable(command: CommandOptions, path: Path | None) -> None:
     script = re.match(r"#!\s*(?:\S*/env\s+(?=[^-\s]))?(\S+)", os.fsdecode(line))
     if script and line.endswith(b"\r\n"):
         cause = "its #! line ends as on Windows"
-    elif script and not shutil.which(script[1], path=search_path(command)):
+    elif (
+        script
+        and not (command.environment and "/" not in script[1])
+        and not shutil.which(script[1], path=search_path(command))
+    ):
         cause = f"{script[1]!r}, on its #! line, is not installed"
     elif not script and b"\0" not in line:
         cause = "it is neither a compiled program nor a script with a #! line"

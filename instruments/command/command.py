@@ -6,12 +6,15 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
 from instruments import Context, InstrumentError, Interruption, MetricSpec, Outputs, Result, TableSpec
 from instruments.command import checks, collect, patterns
+from instruments.command.environments.entering import enter
 from instruments.command.interpreter import code_of
 from instruments.command.launch import launch_of
 from instruments.command.metrics import read_metrics
@@ -60,6 +63,10 @@ class Command(CommandOptions):
             raise
 
     def _attempt(self, context: Context) -> Result:
+        if self.environment:
+            command, built = enter(self, context.folder.resolve() / "installed", confined=bool(context.confine))
+            confine = context.confine and partial(context.confine, software=[built.folder])
+            return command._attempt(replace(context, confine=confine))
         workspace = Workspace(context.folder, self.inputs)
         folder = workspace.folder
         arguments = [workspace.argument(value) for value in self.run_]

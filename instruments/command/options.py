@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -20,6 +20,7 @@ from pydantic import (
 from instruments import Column, Files, Instrument, Model, Role, Table
 
 METRICS_FILE = "metrics.json"
+PYTHON_VERSION = re.compile(r"3\.\d+(\.\d+)?")
 EVERY_METRIC = "*"
 
 Placeable = Files | Table | Model
@@ -138,6 +139,37 @@ class TableFile(BaseModel):
         return {"file": written} if isinstance(written, str) else written
 
 
+class Environment(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    uv: Files | None = None
+    """The pinned folder that holds pyproject.toml and uv.lock, such as $code."""
+    requirements: Files | None = None
+    """A pinned requirements file, such as $code/requirements.txt."""
+    python: str | None = None
+    """A version, such as "3.12". By default that in .python-version, or else the lab's own if the project allows it."""
+    extras: tuple[str, ...] = ()
+    """The project's optional dependencies to install."""
+    groups: tuple[str, ...] = ()
+    """Its dependency groups to install, besides the default ones."""
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if bool(self.uv) == bool(self.requirements):
+            raise ValueError("write either `{uv: $code}` or `{requirements: $code/requirements.txt}`")
+        if self.requirements and (self.extras or self.groups):
+            raise ValueError("only a `uv` project has `extras` and `groups`")
+        if self.python is not None and not PYTHON_VERSION.fullmatch(self.python):
+            raise ValueError('`python` is a version, such as "3.12"')
+        return self
+
+    @property
+    def code(self) -> Files:
+        code = self.uv or self.requirements
+        assert code
+        return code
+
+
 TableFiles = Annotated[
     dict[Name, TableFile],
     BeforeValidator(_named_by_stem, json_schema_input_type=dict[str, str | TableFile] | list[str]),
@@ -160,6 +192,8 @@ class CommandOptions(Instrument):
     """The CSV or Parquet files that it writes, as `name: path` or `name: {file: path, keys: [column]}`."""
     files: Annotated[KeptFiles, Role.SETUP] = Field(default_factory=dict)
     """The files or folders to keep for later steps, as `name: path`."""
+    environment: Environment | None = None
+    """The Python environment to build and run it in: `{uv: $code}` or `{requirements: $code/requirements.txt}`."""
     env: dict[Variable, Argument] = Field(default_factory=dict)
     """Environment variables to set."""
     inputs: dict[Place, Placed] = Field(default_factory=dict)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from instruments import Files, InputError
+from instruments import Files, InputError, InstrumentError, Interruption
+from instruments.base import Confine
 from instruments.command import Command
+from instruments.command.environments.entering import check_entered, enter
 from instruments.command.interpreter import Question
-from instruments.command.options import joined
+from instruments.command.options import Environment, joined
 from lab.execution.tasks import Task
 from lab.schema import references
 
@@ -20,15 +22,30 @@ class Examine(Task):
     def carry_out(self, folder: Path, progress: Callable[[float], None]) -> list[dict[str, Any]]:
         code = [one.path for one in references.leaves(self.options, Files) if one.path]
         confine, answers, found = self.confinement(folder, set(code), gpu=False), {}, list[dict[str, Any]]()
-        for step, options in self.options["commands"]:
+        for number, (step, options) in enumerate(self.options["commands"]):
             run, env = [*map(joined, options["run"])], {name: joined(one) for name, one in options["env"].items()}
-            command = Command.model_construct(**options | {"run": run, "env": env})
-            if question := Question.about(command, confined=bool(confine)):
-                if question not in answers:
-                    try:
+            environment = options["environment"] and Environment(**options["environment"])
+            command = Command.model_construct(**options | {"run": run, "env": env, "environment": environment})
+            try:
+                if environment:
+                    about = _built(command, folder / str(number), confine)
+                elif question := Question.about(command, confined=bool(confine)):
+                    if question not in answers:
                         answers[question] = question.ask(folder, confine).about
-                    except InputError as error:
-                        raise InputError(f"In the step {step}, {error.message}", error.fix) from None
-                if (about := answers[question]) and (described := {"step": step, **about}) not in found:
-                    found.append(described)
+                    about = answers[question]
+                else:
+                    continue
+            except InstrumentError as error:
+                raise type(error)(f"In the step {step}, {error.message}", error.fix) from None
+            if about and (described := {"step": step, **about}) not in found:
+                found.append(described)
         return found
+
+
+def _built(command: Command, folder: Path, confine: Confine | None) -> dict[str, Any] | None:
+    try:
+        entered, built = enter(command, folder, confined=bool(confine))
+        check_entered(entered, built, confine)
+    except InputError as error:
+        raise Interruption(error.message, error.fix) from None
+    return built.about

@@ -12,15 +12,22 @@ from lab.registration import catalogue
 from lab.registration.binding import Binder
 from lab.schema import references
 from lab.schema.errors import EnvironmentFailed
-from lab.schema.plan import Cell, CodePin, Phase, Plan
+from lab.schema.plan import Cell, CodePin, Phase, Plan, ProgramPin
 
 _FIX = "Uninstall that copy, or take it off PYTHONPATH, and run again."
 
 
 def interpreters(
-    plan: Plan, cells: Iterable[tuple[Phase, Cell]], inputs: Mapping[str, Handle], pool: Executor, log: Path
+    plan: Plan,
+    cells: Iterable[tuple[Phase, Cell]],
+    inputs: Mapping[str, Handle],
+    pool: Executor,
+    log: Path,
+    *,
+    only_built: bool = False,
 ) -> list[dict[str, Any]]:
-    """What to record of them. Refuses one that would import a live copy of pinned code."""
+    """What to record of them. Builds each `environment`, and refuses a Python that would import a live copy of
+    pinned code."""
     uses = {use for use in plan.instruments if issubclass(catalogue.find(use), Command)}
     commands = [
         (
@@ -29,7 +36,7 @@ def interpreters(
         )
         for phase, cell in cells
         for step in cell.steps
-        if step.use in uses
+        if step.use in uses and (step.options.get("environment") or not only_built)
     ]
     if not commands:
         return []
@@ -42,15 +49,15 @@ def interpreters(
 
 
 def _with_code(plan: Plan, binder: Binder, options: dict[str, Any]) -> dict[str, Any]:
-    """Only code is bound, since earlier steps have yet to run."""
+    """Only code and programs are bound, since earlier steps have yet to run."""
 
-    def bound(text: str) -> Any:
-        if references.is_reference(text) and text != references.SEED:
-            reference = references.parse(text, plan.separators)
-            if not (
-                isinstance(reference, references.InputReference) and isinstance(plan.inputs[reference.name], CodePin)
-            ):
-                return Files(path=None)
-        return binder.bind({"value": text})["value"]
+    def is_known(text: str) -> bool:
+        reference = references.parse(text, plan.separators)
+        pin = plan.inputs[reference.name] if isinstance(reference, references.InputReference) else None
+        return text == references.SEED or isinstance(pin, CodePin | ProgramPin)
 
-    return {name: references.map_leaves(options[name], str, bound) for name in ("run", "env", "inputs")}
+    def known(text: str) -> Any:
+        return Files(path=None) if references.is_reference(text) and not is_known(text) else text
+
+    names = ("run", "env", "inputs", "environment")
+    return binder.bind({name: references.map_leaves(options.get(name), str, known) for name in names})

@@ -10,6 +10,7 @@ from typing import Any
 from instruments.errors import suggest
 from lab.advisor import sightings, tries
 from lab.execution.executors import local_pool
+from lab.execution.programs import interpreters
 from lab.execution.updates import Watcher
 from lab.registration.source import Source
 from lab.registration.submission import Submission
@@ -59,6 +60,8 @@ def rehearse(
         pinned = stand_ins.pin_stand_ins(draft, given, reserved, folder / "inputs", blame)
         allowances = journal.read(lambda state: tries.foreseen(state, plan))
         with closing(local_pool(draft.paths, plan, folder)) as pool:
+            if script.run:  # Before the clock starts, and before any rows count as seen.
+                interpreters(plan, plan.cells(), draft.handles | pinned.handles, pool, folder / "log", only_built=True)
             workers = TimedPool(pool, folder, watcher, script.minutes)
             gates = _simulate(plan, nodes, source, script, workers, allowances) if script.simulate else []
             pool.close()  # The run is timed from cold workers, as the real one will be.

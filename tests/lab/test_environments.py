@@ -1,0 +1,178 @@
+"""Environments that the lab builds, and interpreters that a protocol names by their paths."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from lab import BadInput, EnvironmentFailed
+from tests.command.wheels import PACKAGE, PROJECT, PYPROJECT, lock, use_wheels, wheel
+from tests.lab.bench import SCORE
+
+UV = {"uv": "$code"}
+REQUIREMENTS = {"requirements": "$code/requirements.txt"}
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    return use_wheels(tmp_path / "machine", monkeypatch)
+
+
+def built(machine):
+    return {path.parent: path.stat().st_mtime_ns for path in machine.glob("cache/prereg-lab/environments/*/built.json")}
+
+
+def project(bench, files=PROJECT, *, locked=True):
+    for name, text in files.items():
+        bench.write(f"project/{name}", text)
+    if locked:
+        lock(bench.folder / "project")
+    return bench.folder / "project"
+
+
+def protocol(bench, name, environment=UV, run=("python", "$code/train.py"), **options):
+    step = {"use": "command", "environment": environment, "run": run, "metrics": ["accuracy"], **options}
+    whole = {"id": name, "title": "A test", "kind": "exploratory", "inputs": {"code": {"code": "project"}}}
+    return bench.write(f"{name}.json", whole | {"phases": {"test": {"steps": {"score": step}}}})
+
+
+def accuracy(bench, name, *args, **kwargs):
+    bench.lab.register(protocol(bench, name, *args, **kwargs))
+    assert bench.lab.run(name).state == "done", bench.lab.show(name, logs=True)
+    return bench.cell(name).metrics["score.accuracy"].value
+
+
+def packages(bench, name):
+    [interpreter] = bench.lab.show(name).as_json()["attempts"][-1]["environment"]["interpreters"]
+    return interpreter["packages"]
+
+
+def ledger_text(bench):
+    line = ["git", "-C", bench.lab.root / "ledger", "cat-file", "--batch-all-objects", "--batch"]
+    return subprocess.run(line, capture_output=True, check=True).stdout.decode(errors="replace")
+
+
+def test_one_build_serves_every_edit_of_the_code_until_the_lock_changes(bench, machine, monkeypatch):
+    folder = project(bench)
+    monkeypatch.setenv("PYTHONPATH", f"{folder / 'src'}:{':'.join(sys.path)}")
+    bench.lab.register(protocol(bench, "first"))
+    bench.write("project/src/my_project/__init__.py", PACKAGE.replace("GAIN = 10", "GAIN = 20"))
+    bench.lab.run("first")
+    assert bench.cell("first").metrics["score.accuracy"].value == 0.11
+    assert packages(bench, "first") == {"tiny": "1.0", "tool": "1.0"}
+    first = built(machine)
+    assert accuracy(bench, "edited", run=["train"]) == 0.21
+    assert built(machine) == first
+    project(bench, {"pyproject.toml": PYPROJECT.replace("tiny==1.0", "tiny==2.0")})
+    assert accuracy(bench, "newer", UV | {"extras": ["gpu"], "groups": ["docs"]}) == 0.22
+    assert packages(bench, "newer") == {"tiny": "2.0", "tool": "1.0", "fast": "1.0", "pages": "1.0"}
+    assert str(machine) not in ledger_text(bench)
+
+
+def test_a_failed_build_spends_nothing_and_a_changed_environment_is_built_again(bench, machine):
+    project(bench)
+    bench.lab.register(protocol(bench, "p"))
+    entries = len(bench.lab.log())
+    (machine / "wheels" / "tiny-1.0-py3-none-any.whl").unlink()
+    with pytest.raises(EnvironmentFailed, match=r"(?s)nothing is spent.*tiny"):
+        bench.lab.run("p")
+    assert (bench.lab.status("p").state, len(bench.lab.log())) == ("registered", entries)
+    wheel(machine / "wheels", "tiny")
+    assert bench.lab.run("p").state == "done"
+    [environment] = built(machine)
+    [info] = environment.glob("lib/*/site-packages/tiny-1.0.dist-info")
+    info.rename(info.with_name("tiny-9.0.dist-info"))
+    info.with_name("tiny.py").unlink()
+    assert accuracy(bench, "again") == 0.11
+
+
+def test_a_bundle_reproduces_on_a_machine_with_another_index_and_none_of_the_project(bench, machine, monkeypatch):
+    folder = project(bench)
+    accuracy(bench, "p")
+    bench.lab.bundle(bundle := bench.folder.parent / "record.zip")
+    for gone in (folder, machine):
+        shutil.rmtree(gone)
+    other = use_wheels(machine.with_name("other"), monkeypatch)
+    line = [sys.executable, "-m", "lab", "reproduce", "--bundle", bundle, "--full", "--run-code"]
+    done = subprocess.run(line, cwd=other, capture_output=True, text=True)
+    assert (done.returncode, len(built(other))) == (0, 1), done.stdout + done.stderr
+    assert "identical" in done.stdout
+
+
+def test_a_rehearsal_runs_in_the_environment(bench, machine):
+    project(bench)
+    rehearsed = bench.lab.rehearse(protocol(bench, "p", run=["python", "$code/train.py", "$seed"]))
+    assert [cell.state for cell in rehearsed.cells] == ["ran"]
+
+
+def test_the_packages_of_a_workspace_come_from_the_pinned_copy(bench, machine):
+    root = '[tool.uv.workspace]\nmembers = ["app", "libs/*"]\n[dependency-groups]\ndev = ["tool"]\n'
+    app = PYPROJECT.replace('"tiny==1.0"', '"shared"') + "[tool.uv.sources]\nshared = {workspace = true}\n"
+    files = {
+        "pyproject.toml": root,
+        "app/pyproject.toml": app,
+        "app/src/my_project/__init__.py": PACKAGE.replace("import tiny", "from shared import tiny"),
+        "libs/shared/pyproject.toml": '[project]\nname = "shared"\nversion = "1"\ndependencies = ["tiny"]\n',
+        "libs/shared/shared.py": "import tiny",
+    }
+    project(bench, files)
+    assert accuracy(bench, "p", run=["train"]) == 0.12
+
+
+def test_requirements_may_include_others_the_project_and_a_pinned_wheel(bench, machine):
+    files = {
+        "requirements.txt": "# A comment\n-r more/base.txt\n-e .[gpu]  # Ours\n./vendor/own-1.0-py3-none-any.whl\n",
+        "more/base.txt": "-c limits.txt\nTool>=1 ; \\\n python_version > '3'\n",
+        "more/limits.txt": "tool==1.0\n",
+    }
+    wheel(project(bench, PROJECT | files, locked=False) / "vendor", "own")
+    [advice] = bench.lab.check(protocol(bench, "p", REQUIREMENTS)).advice
+    assert "no exact version of fast," in advice
+    assert accuracy(bench, "p", REQUIREMENTS) == 0.11
+    assert set(packages(bench, "p")) == {"tiny", "tool", "fast", "own"}
+
+
+def test_pips_index_is_used_by_one_who_never_set_up_uv(bench, machine, monkeypatch):
+    wheel(machine / "simple" / "tiny", "tiny", "3.0")
+    (machine / "simple" / "tiny" / "index.html").write_text('<a href="tiny-3.0-py3-none-any.whl">tiny</a>')
+    (machine / "pip.conf").write_text(f"[global]\nindex-url = {machine.as_uri()}/simple\n")
+    monkeypatch.delenv("UV_CONFIG_FILE")
+    unset = {"PIP_EXTRA_INDEX_URL": "", "PIP_FIND_LINKS": ""}
+    for name, value in {"UV_OFFLINE": "1", "PIP_CONFIG_FILE": machine / "pip.conf", **unset}.items():
+        monkeypatch.setenv(name, str(value))
+    project(bench, {"requirements.txt": "tiny==3.0", "train.py": SCORE + "import tiny"}, locked=False)
+    assert accuracy(bench, "p", REQUIREMENTS, ["python", "$code/train.py", 1]) == 1
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "message"),
+    [
+        ({"pyproject.toml": PYPROJECT.replace("==1.0", ">=2")}, {}, "out of date: pyproject.toml asks for `tiny>=2`"),
+        ({"uv.lock": "package = 3"}, {}, "not as uv expects"),
+        ({"uv.lock": "[["}, {}, "not valid TOML"),
+        ({"train.py": "def"}, {}, "does not compile"),
+        ({}, {"environment": {"uv": "$code/src"}}, "has no pyproject.toml"),
+        ({}, {"environment": UV | {"extras": ["gpus"]}}, "no extra `gpus`"),
+        ({}, {"environment": UV | {"python": "/bin/python"}}, "is a version"),
+        ({}, {"environment": UV | REQUIREMENTS}, "write either"),
+        ({}, {"run": [sys.executable, "$code/train.py"]}, "would not run in the step's `environment`"),
+        ({"requirements.txt": "-e ../other"}, {"environment": REQUIREMENTS}, "not in the pinned code"),
+        ({"requirements.txt": "tiny = 1"}, {"environment": REQUIREMENTS}, "is not a requirement"),
+    ],
+)
+def test_what_could_not_be_built_as_meant_is_refused_before_registration(bench, machine, files, options, message):
+    project(bench)
+    project(bench, files, locked=False)
+    with pytest.raises(BadInput, match=message):
+        bench.lab.check(protocol(bench, "p", **options))
+    assert not built(machine)
+
+
+@pytest.mark.parametrize(("program", "message"), [("absent", "neither in its environment"), ("pytest", "from outside")])
+def test_a_program_that_the_environment_lacks_spends_nothing(bench, machine, program, message):
+    project(bench)
+    bench.lab.register(protocol(bench, "p", run=[program]))
+    with pytest.raises(EnvironmentFailed, match=message):
+        bench.lab.run("p")
+    assert bench.lab.status("p").state == "registered"
