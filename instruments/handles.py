@@ -133,6 +133,7 @@ class Data(Table):
     path: Path
     first_row: int = 0
     training: bool = False
+    hidden: tuple[str, ...] = ()  # Columns that no program may be given.
     expected: ClassVar[str] = "a data input, such as $corpus"
 
     @property

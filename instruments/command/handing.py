@@ -1,18 +1,17 @@
 """Gives a program the table of an earlier step."""
 
-import gzip
 import shutil
 from pathlib import Path, PurePosixPath
 
 from instruments import Data, Part, Table
-from instruments.data.export import write_csv, write_json
 from instruments.data.sources import format_of
+from instruments.data.writing import writable_name, write_table
 
 
 def name_of(table: Table) -> str:
     """Where the protocol gives it none."""
     if isinstance(table, Data):
-        return table.path.name
+        return writable_name(table.path.name) if table.hidden else table.path.name
     part = _one_file(table)
     return PurePosixPath(part.name).name if part and part.name else "table.csv"
 
@@ -25,16 +24,7 @@ def hand_on(table: Table, target: Path) -> None:
         if is_alike or kind in ("opaque", "inspect"):
             shutil.copyfile(part.path, target)
             return
-    from instruments.data.frames import typed, write_parquet
-
-    if kind == "parquet":
-        write_parquet(typed(table.written()), target)
-        return
-    with (gzip.open if zipped else open)(target, "wt", encoding="utf-8", newline="") as file:
-        if kind in ("json", "jsonl"):
-            write_json(typed(table.written()), file, as_list=kind == "json")
-        else:
-            write_csv(table.written(), file, for_spreadsheet=False, separator="\t" if kind == "tsv" else ",")
+    write_table(table.written().drop(columns=[*table.hidden] if isinstance(table, Data) else []), target)
 
 
 def _one_file(table: Table) -> Part | None:

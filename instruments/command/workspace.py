@@ -47,7 +47,7 @@ class Workspace:
             # Permissions do not survive every way of sharing code, so none may matter.
             _copy(_member(handle, handle.path), target, 0o755)
             handle = replace(handle, ref="")
-        elif isinstance(handle, Data):
+        elif isinstance(handle, Data) and not handle.hidden:
             _copy(handle.path, target, 0o644)
         else:
             handing.hand_on(handle, target)

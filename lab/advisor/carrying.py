@@ -14,7 +14,7 @@ _PLAIN_PINS = ("model", "subject", "data", "code", "result")  # Those that say a
 def carry_over(changes: Changes, plan: Plan) -> None:
     """From a cell of the same name, in the nearest protocol that it amends and that finished the step."""
     amended = [old for old in _amended(changes, plan.id) if old.kind == plan.kind]
-    for phase, cell in plan.cells() if amended else ():
+    for phase, cell in (one for one in plan.cells() if amended and not one[0].sealed):
         path = f"{plan.id}/{phase.name}/{cell.name}"
         sources = [(old, was) for old in amended if (was := _namesake(changes, old, phase, cell)) and was.ended]
         if any(_is_tried_again(changes, plan, old, was) for old, was in sources[:1]):

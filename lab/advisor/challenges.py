@@ -56,7 +56,8 @@ def against_confirming(state: State, cell: CellRecord) -> Iterator[tuple[str, st
     if (seen := reuse(state, cell)) and not progress.waived("reuse"):
         text = f"{cell.path} is look {seen.look} at its data: {seen.share:.0%} had been seen, since entry {seen.entry}"
         yield "reuse", f"{text}. {way_to_prospective(state, cell)}"
-    if missed := tries.shortfalls(state, cell, excusing_no_rate=progress.waived("multiplicity")):
+    # On a holdout, a pass has held at its level.
+    if not cell.sealed and (missed := tries.shortfalls(state, cell, excusing_no_rate=progress.waived("multiplicity"))):
         shared = f", shared among {given.shared_by} cells" * (given.shared_by > 1)
         text = f"{cell.path} is try {given.number}, with the level {tries.percent(given.level)}{shared}, and "
         no_rate = not given.is_first and any(one.has_no_rate for one in tries.at_level(state, cell))
@@ -67,7 +68,7 @@ def against_confirming(state: State, cell: CellRecord) -> Iterator[tuple[str, st
             "units",
             text.format(cell.path, *counts) + "Remove repeated rows, or name the sampled unit under `cluster`.",
         )
-    if redrawn := restarts.too_many(state, cell):
+    if not cell.sealed and (redrawn := restarts.too_many(state, cell)):
         yield "restarts", f"{'; '.join(redrawn[:3])}, and may have drawn another result each time. {_GO_ON}"
     against = (other for other in replicas.replicas(state, cell) if replicas.stands_against(state, other, cell))
     if replica := next(against, None):

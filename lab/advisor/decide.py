@@ -10,6 +10,7 @@ from lab.advisor.rules import (
     disclose,
     frozen,
     held_out,
+    holdout,
     no_retry,
     register_first,
     resume,
@@ -28,6 +29,7 @@ def decide(state: State, proposal: events.Event, seq: int, rules: int) -> events
             frozen.new_id(state, proposal)
             register_first.known_references(state, proposal.plan)
             cancel.live_needs(state, proposal.plan)
+            holdout.has_room(state, proposal.plan)
             with_it = admit(state, proposal, seq, rules)
             if rules >= 3:
                 held_out.apart_from_training(with_it, proposal.protocol)
@@ -55,6 +57,8 @@ def decide(state: State, proposal: events.Event, seq: int, rules: int) -> events
             review.new_question(state, proposal)
         case events.Reviewed():
             review.decision(state, proposal, rules)
+        case events.HoldoutEvent():
+            holdout.decide(state, proposal)
         case events.Claimed():
             claim.supported(state, proposal, rules)
         case events.Retracted():
@@ -70,6 +74,7 @@ def _in_a_run(state: State, proposal: events.RunEvent) -> events.Event:
         budget.remains(state, proposal)
         cancel.is_next(state, proposal)
     elif isinstance(proposal, events.CellEvent):
+        holdout.one_bit(state, proposal)
         register_first.in_order(state, proposal)
         resume.retry_is_left(state, proposal)
         carry_over.as_before(state, proposal)

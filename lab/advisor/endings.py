@@ -16,7 +16,7 @@ def close(changes: Changes, cell: CellRecord, stage: Stage, seq: int, note: str 
     changes.ended.append(cell.path)
     if failure:
         changes.add(kinship.FAILURES, cell.path)
-        for key in kinship.keys_of(cell.profile):
+        for key in kinship.keys_of(cell.profile) if cell.has_kin else ():
             changes.add(f"{kinship.FAILURES} {key}", cell.path)
     if failure or (cell.binding and stage in ("passed", *BAD)):
         changes.mark("unreported", cell.protocol)

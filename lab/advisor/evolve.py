@@ -5,6 +5,7 @@ import json
 from lab.advisor import (
     carrying,
     claims,
+    holdouts,
     kinship,
     lineage,
     pins,
@@ -60,6 +61,8 @@ def evolve(state: State, event: events.Event, seq: int, rules: int) -> Changes:
             changes.records["reviewers"] = Reviewers(names={**changes.reviewers(), event.key: event.name})
         case events.Reviewed():
             _reviewed(changes, event, seq)
+        case events.HoldoutEvent():
+            holdouts.evolve(changes, event, seq, rules)
         case events.Claimed():
             claims.put(changes, event, seq, rules)
         case events.Retracted():
@@ -94,6 +97,7 @@ def admit(state: State, event: events.Registered, seq: int, rules: int) -> Chang
     )
     changes.put_new(plan.id, lineage.cells_of(state, plan, rules))
     if rules >= 3:
+        holdouts.register(changes, plan)
         carrying.carry_over(changes, plan)
     return changes
 
@@ -113,7 +117,7 @@ def _registered(changes: Changes, event: events.Registered, rules: int) -> None:
     changes.add("protocols", plan.id)
     lists: dict[str, list[str]] = {}
     for cell in changes.cells(plan.id):
-        if cell.binding:
+        if cell.has_kin:
             kin_lists = (f"{kinship.KIN} {key}" for key in kinship.keys_of(cell.profile))
             twin_lists = kinship.twin_keys_of(cell.profile, cell.profile.lists_of(cell.profile.rows))
             for name in (*kin_lists, *twin_lists, f"replicas {replicas.key_of(cell)}"):
@@ -149,6 +153,12 @@ def _in_a_run(changes: Changes, event: events.RunEvent, seq: int, rules: int) ->
                 halts = (*changes.progress(event.protocol).halts, Halt(entry=seq, cell=event.path))
                 changes.update(event.protocol, halted=True, halts=halts)
             settle(changes, event.protocol, seq)
+        case events.TryFinished():
+            cell = changes.cell(event.path)
+            assert cell.sealed
+            cell = cell.replace(sealed=cell.sealed.replace(commitment=event.commitment))
+            close(changes, cell, "passed" if event.passed else "failed", seq)
+            settle(changes, event.protocol, seq)
         case events.RunEnded():
             _end_run(changes, event, seq, rules)
 
@@ -177,12 +187,12 @@ def _start(changes: Changes, event: events.CellStarted, seq: int) -> None:
 
 
 def _ended(changes: Changes, cell: CellRecord, rules: int) -> None:
-    tries.end(changes, cell)
+    (holdouts.end if cell.sealed else tries.end)(changes, cell)
     for step, output in cell.steps.items():
         for table, columns in output.columns().items():
             changes.mark("result columns", shape := json.dumps(sorted(columns)))
             changes.mark(f"results {shape}", f"{cell.protocol}/{cell.phase}/{step}.{table}")
-    if rules >= 3 and cell.binding and cell.tried and not cell.held:
+    if rules >= 3 and cell.has_kin and cell.tried and not cell.held:
         claims.contest_by_replica(changes, cell)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from lab.advisor.records import CellRecord
+from lab.advisor.sightings import SAMPLE_COUNTS
 from lab.schema import references
 from lab.schema.events import Crash, Output, StoredMetric
 from lab.schema.plan import Cell, Phase, Plan
@@ -49,6 +50,8 @@ def judge(plan: Plan, phase: Phase, cell: Cell, steps: Mapping[str, Output], cra
     withheld = _downstream(plan, cell, {guard.check.step for guard in guards if guard.outcome != "held"})
     if gate and gate.correction:
         checks = _holm(checks, steps)
+    if phase.sealed:
+        checks = [_at_level(plan, found, steps) for found in checks]
     checks = [
         replace(found, outcome="unusable", value=found.value if found.check.end == "value" else None, why=_GUARDED)
         if found.check.step in withheld and found.outcome != "unusable"
@@ -65,6 +68,8 @@ def judge(plan: Plan, phase: Phase, cell: Cell, steps: Mapping[str, Output], cra
     elif crash and (not gate or any(check.step not in steps for check in phase.surprises)):
         # A later step that nothing checks, such as a plot, does not undo a gate that held.
         verdict = "invalid"
+    if phase.sealed and verdict == "invalid":  # Its author learns only that it did not pass.
+        verdict = "failed"
     return Judgement(verdict, [*checks, *guards, *surprises], fired, withheld)
 
 
@@ -106,6 +111,19 @@ def _find(
         return Finding(check, role, "unusable", None, (reading and reading.reason) or absent)
     value = compared(plan, check, value)
     return Finding(check, role, "held" if check.holds(value) else "missed", value)
+
+
+def _at_level(plan: Plan, found: Finding, steps: Mapping[str, Output]) -> Finding:
+    """On a holdout, a check must also hold at the cautious end of the interval at the holdout's level."""
+    check, reading = found.check, reading_of(found.check, steps)
+    if found.outcome != "held" or check.name in SAMPLE_COUNTS or not reading:
+        return found
+    if not reading.at_level:
+        why = f"it has no interval at the holdout's level{f', as {reading.caveat}' * bool(reading.caveat)}"
+        return replace(found, outcome="unusable", why=why)
+    if check.holds(end := compared(plan, check, reading.at_level[not check.wants_more])):
+        return found
+    return replace(found, outcome="missed", why=f"at the holdout's level it may be {end:.6g}, not {check.wording}")
 
 
 def _downstream(plan: Plan, cell: Cell, steps: set[str]) -> set[str]:

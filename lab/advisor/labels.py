@@ -9,7 +9,9 @@ def labels(state: State, cell: CellRecord) -> list[str]:
     plan, progress = state.plan(cell.protocol), state.progress(cell.protocol)
     applies: dict[str, bool] = {
         "exploratory": plan.kind == "exploratory",
-        "reused-data" if reuse(state, cell) else "prospective": bool(plan.phase[cell.phase].gate),
+        "sealed" if cell.sealed else "reused-data" if reuse(state, cell) else "prospective": bool(
+            plan.phase[cell.phase].gate
+        ),
         "unwitnessed": not is_witnessed(state, cell.protocol),
         "outdated": cell.outdated,
         "resumed": bool(cell.interruptions),

@@ -11,7 +11,19 @@ from typing import Any
 from lab.advisor.records import NO_ROWS, CellRecord, Profile, StepProfile
 from lab.advisor.state import State
 from lab.schema import references
-from lab.schema.plan import Cell, CodePin, DataPin, ModelPin, Phase, Plan, ResultPin, RowSet, Step, SubjectPin
+from lab.schema.plan import (
+    Cell,
+    CodePin,
+    DataPin,
+    HoldoutPin,
+    ModelPin,
+    Phase,
+    Plan,
+    ResultPin,
+    RowSet,
+    Step,
+    SubjectPin,
+)
 from lab.schema.references import InputReference
 from lab.schema.terms import Check
 
@@ -174,6 +186,8 @@ class Tracer:
                 own.results.update([pin.exported] if pin.exported and own.rows else [])
                 own.single_rows.update([pin.rows.sha256] if pin.columns and pin.rows.count == 1 else [])
                 return f"$data.{reference.column}", None
+            case HoldoutPin():
+                return f"$holdout.{reference.column}", None
             case CodePin():
                 own.files.update(set(pin.files.values()) - {_EMPTY_FILE})
                 if pin.rows:
@@ -265,7 +279,7 @@ def _profile(
         rows=_sorted(rows),
         other_rows=_sorted(behind.other_rows if behind.rows else ()),
         likenesses=likenesses,
-        units=sum(filter(None, units)) if units and all(units) else None,
+        units=sum(filter(None, units)) if units and all(units) and not phase.sealed else None,
         has_sample=not rows <= behind.single_rows,
         files=_sorted(files or behind.files or programs),
         seeds=tuple(sorted(behind.seeds)),
@@ -274,7 +288,7 @@ def _profile(
         kin_keys=_sorted(kin_keys),
         row_scopes=_sorted(row_scopes),
         steps=tuple(sorted(everything.steps, key=lambda step: (step.identity, step.protocol))),
-        touches=_sorted(touches | ({NO_ROWS} if programs and not everything.rows else set())),
+        touches=_sorted(touches | ({NO_ROWS} if programs and not (everything.rows or phase.sealed) else set())),
         touched_models=_sorted(everything.models),
         touched_seeds=tuple(sorted(everything.seeds)),
         feeds=_sorted(feeds),

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from lab.schema.claim import Claim
-from lab.schema.events import Crash, Decision, Output, Overlap, Spent
+from lab.schema.events import Crash, Decision, HoldoutSealed, Output, Overlap, Spent
 from lab.schema.plan import Plan
 from lab.schema.value import Value
 
@@ -46,7 +46,7 @@ class Attempt(Value):
 
 class Review(Value):
     entry: int
-    decision: Decision
+    decision: Decision | Literal["peek", "unseal"]
     reviewer: str | None  # None in a lab with no reviewers.
     reason: str
     challenges: tuple[str, ...] = ()  # Those that it waived.
@@ -73,6 +73,41 @@ class Try(Value):
     pending: tuple[str, ...]  # Open gates that it needs, which are counted when it starts.
     outcome: Literal["open", "started", "spent", "free"] = "open"
     lost_with: str | None = None  # A gate before it, on its rows, that did not hold and has paid for both.
+
+
+class HoldoutPart(Value):
+    tries: tuple[str, ...] = ()  # Cells.
+    closed: bool = False  # It takes no more.
+    opened: int | None = None
+
+
+class Holdout(Value):
+    seal: HoldoutSealed
+    entry: int
+    reviewer: str | None
+    parts: tuple[HoldoutPart, ...]
+    reviews: tuple[Review, ...] = ()
+    files: tuple[str, ...] = ()  # Each part's, once they are on record.
+
+    @property
+    def unsealed(self) -> Review | None:
+        return next((review for review in self.reviews if review.decision == "unseal"), None)
+
+    @property
+    def tries(self) -> tuple[str, ...]:
+        return tuple(path for part in self.parts for path in part.tries)
+
+
+class SealedTry(Value):
+    """A cell's place on a holdout."""
+
+    holdout: str
+    part: int
+    number: int
+    commitment: str | None = None
+    # These are known once its part opens.
+    spent: Spent = Field(default_factory=Spent)
+    withheld: tuple[str, ...] = ()
 
 
 class Halt(Value):
@@ -184,6 +219,7 @@ class CellRecord(Value):
     rules: int  # The version under which it was registered.
     binding: bool  # Gated, in a confirmatory protocol.
     profile: Profile
+    sealed: SealedTry | None = None
     started: int | None = None  # The entry at which it, or a cell that feeds it, started.
     ended: int | None = None
     steps: dict[str, Output] = {}
@@ -209,6 +245,11 @@ class CellRecord(Value):
     def origin(self, step: str) -> str:
         """The cell that runs the step, or ran it."""
         return self.carried.get(step, self.path)
+
+    @property
+    def has_kin(self) -> bool:
+        """A holdout counts and shows all of its tries, so `no-retry` and `disclose` leave them alone."""
+        return self.binding and not self.sealed
 
     @property
     def tried(self) -> bool:
@@ -274,6 +315,7 @@ Record = (
     | RowList
     | Question
     | Try
+    | Holdout
     | Progress
     | Stages
     | CellRecord

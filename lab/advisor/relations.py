@@ -30,7 +30,7 @@ def standing(state: State, protocol: str, rules: int) -> Standing:
     plan = state.plan(protocol)
     found, question = Standing({after.protocol: [] for after in plan.after}), state.question(plan.question)
     found.leans_on_self_review = question.entry is not None and question.reviewer is None
-    for cell in (cell for cell in state.cells(protocol) if cell.binding):
+    for cell in (cell for cell in state.cells(protocol) if cell.has_kin):
         inherited = _inherited(state, cell) if rules >= 3 else set()
         for failure in kinship.kin(state, cell, kinship.FAILURES):
             if failure.protocol in found.pairs:

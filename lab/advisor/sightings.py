@@ -14,6 +14,7 @@ from lab.schema.value import Value
 
 STRAY = 0.01  # So small a share of rows in common is a flaw of many real data sets, and decides nothing.
 ROWS, UNITS, EXCLUDED = "rows", "clusters", "excluded"  # The metrics by which a statistic tells what it used.
+SAMPLE_COUNTS = (ROWS, UNITS, EXCLUDED)  # Facts, which no luck carries over a bar.
 
 Counts = Callable[[Sighting], bool]
 
@@ -61,6 +62,10 @@ def of_rehearsal(event: RehearsalStarted, seq: int) -> Sighting:
     )
 
 
+def of_unsealed(holdout: str, seq: int) -> Sighting:
+    return Sighting(entry=seq, protocol=f"the unsealing of {holdout}", exploratory=True, models=(), seeds=())
+
+
 def recorded_at(state: State, event: RehearsalStarted) -> int | None:
     """The entry since which the record has known all that this rehearsal would see."""
     same = (_sightings(state, [rows], lambda one: one == of_rehearsal(event, one.entry)) for rows in event.rows)
@@ -94,6 +99,8 @@ def seen(state: State, cell: CellRecord) -> Reuse | None:
         before = cell.started or inf if sighting.exploratory or cell.rules >= 3 else registered
         return sighting.entry < before and sighting.protocol not in (cell.protocol, *cleared)
 
+    if cell.sealed:
+        return None
     if cell.profile.reads_result is not None:
         return Reuse(share=1, entry=cell.profile.reads_result)
     if (leaked := share_trained_on(state, cell)) > 0.5:
@@ -107,7 +114,7 @@ def seen(state: State, cell: CellRecord) -> Reuse | None:
 def share_chosen_on(state: State, cell: CellRecord) -> float:
     """How much of what it is judged on also served to choose its settings, which flatters the winner."""
     profile = cell.profile
-    if not profile.chosen_seeds:
+    if not profile.chosen_seeds or cell.sealed:
         return 0
     if profile.rows:
         overlaps, lists = state.registration(cell.protocol).overlaps, set(profile.chosen_rows)
@@ -212,7 +219,7 @@ def share_trained_on(state: State, cell: CellRecord) -> float:
     profile, registration = cell.profile, state.registration(cell.protocol)
     pins = (pin for pin in registration.plan.inputs.values() if isinstance(pin, DataPin) and pin.training)
     training = set(profile.lists_of({pin.rows.sha256 for pin in pins}.intersection(profile.other_rows)))
-    if not training or profile.reads_result is not None:
+    if not training or profile.reads_result is not None or cell.sealed:
         return 0
     count, total = _count_rows(state, cell, profile.rows, lambda one: _in_common(registration.overlaps[one], training))
     return count / total

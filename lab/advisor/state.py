@@ -6,6 +6,7 @@ from typing import TypeVar
 from lab.advisor.records import (
     CellRecord,
     ClaimRecord,
+    Holdout,
     Names,
     Progress,
     Question,
@@ -29,6 +30,7 @@ _TYPES: dict[str, type[Record]] = {
     "rows": RowList,
     "question": Question,
     "try": Try,
+    "holdout": Holdout,
     "progress": Progress,
     "stages": Stages,
     "cell": CellRecord,
@@ -119,6 +121,12 @@ class State:
         """Of ID/phase. Only a confirmatory gate has one."""
         return self._typed(f"try:{gate}", Try)
 
+    def holdout(self, name: str) -> Holdout | None:
+        return self._typed(f"holdout:{name}", Holdout)
+
+    def known_holdout(self, name: str) -> Holdout:
+        return self._known(f"holdout:{name}", Holdout)
+
     def claim(self, name: str) -> ClaimRecord | None:
         return self._typed(f"claim:{name}", ClaimRecord)
 
@@ -165,6 +173,9 @@ class Changes(State):
 
     def put_cell(self, cell: CellRecord) -> None:
         self.records[f"cell:{cell.path}"] = cell
+
+    def put_holdout(self, holdout: Holdout) -> None:
+        self.records[f"holdout:{holdout.seal.holdout}"] = holdout
 
     def put_claim(self, claim: ClaimRecord) -> None:
         self.records[f"claim:{claim.claim.id}"] = claim

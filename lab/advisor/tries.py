@@ -9,14 +9,11 @@ from dataclasses import dataclass
 from lab.advisor import carrying, restarts
 from lab.advisor.judging import compared, reading_of
 from lab.advisor.records import OPEN, CellRecord, Try
-from lab.advisor.sightings import EXCLUDED, ROWS, STRAY, UNITS, is_previewed
+from lab.advisor.sightings import SAMPLE_COUNTS, STRAY, UNITS, is_previewed
 from lab.advisor.state import Changes, State
 from lab.schema.events import Output
 from lab.schema.plan import Phase, Plan
-from lab.schema.terms import Check
-
-ERROR_RATE = 0.05
-_SAMPLE_COUNTS = (ROWS, UNITS, EXCLUDED)  # Facts, which no luck carries over a bar.
+from lab.schema.terms import ERROR_RATE, Check
 
 
 def level_of(number: int) -> float:
@@ -33,22 +30,27 @@ class Allowance:
 
     number: int
     shared_by: int  # The gate's cells, if some of them may fail.
+    sealed: float | None = None  # The level of its holdout, if it is on one. It then draws on no question.
 
     @property
     def level(self) -> float:
-        return level_of(self.number) / self.shared_by
+        return self.sealed or level_of(self.number) / self.shared_by
 
     @property
     def is_first(self) -> bool:
-        return self.number == self.shared_by == 1
+        return self.number == self.shared_by == 1 and not self.sealed
 
 
 def allowance(state: State, protocol: str, phase: str) -> Allowance | None:
     if not (own := state.try_of(f"{protocol}/{phase}")):
-        return None
+        return _on_holdout(state.plan(protocol), phase)
     lost = sum(_try(state, gate).outcome == "spent" for gate in own.pending) if own.outcome == "open" else 0
     is_contest = any(path.startswith(f"{protocol}/{phase}/") for path in state.progress(protocol).contests)
     return Allowance(own.number + lost, _shared_by(state.plan(protocol).phase[phase], is_contest))
+
+
+def _on_holdout(plan: Plan, phase: str) -> Allowance | None:
+    return Allowance(1, 1, plan.holdout.level) if plan.holdout and plan.phase[phase].sealed else None
 
 
 def _shared_by(phase: Phase, is_contest: bool) -> int:
@@ -62,7 +64,9 @@ def foreseen(state: State, draft: Plan) -> dict[str, Allowance]:
     is_contest = bool(draft.related("arbiter"))
     gates = (phase for phase in draft.phases if phase.gate and draft.kind == "confirmatory")
     return {
-        one.name: Allowance(_try(ahead, f"{draft.id}/{one.name}").number, _shared_by(one, is_contest)) for one in gates
+        one.name: _on_holdout(draft, one.name)
+        or Allowance(_try(ahead, f"{draft.id}/{one.name}").number, _shared_by(one, is_contest))
+        for one in gates
     }
 
 
@@ -74,7 +78,7 @@ def level_for(state: State, protocol: str, phase: str, step: str) -> float | Non
 
 
 def register(changes: Changes, plan: Plan) -> None:
-    for phase in (phase for phase in plan.phases if phase.gate and plan.kind == "confirmatory"):
+    for phase in (phase for phase in plan.phases if phase.gate and plan.kind == "confirmatory" and not phase.sealed):
         pending = tuple(_open_gates_needed(changes, plan, phase))
         number = 1 + changes.question(plan.question).counted - len(pending)
         changes.records[f"try:{plan.id}/{phase.name}"] = Try(number=number, pending=pending)
@@ -170,13 +174,13 @@ def at_level(state: State, cell: CellRecord) -> list[AtLevel]:
 
 def measured_at_level(plan: Plan, phase: Phase, cell: str, steps: Mapping[str, Output]) -> Iterator[AtLevel]:
     checks = phase.gate.checks if phase.gate else ()
-    only_counts = all(check.name in _SAMPLE_COUNTS for check in checks)  # Then they are what it claims.
+    only_counts = all(check.name in SAMPLE_COUNTS for check in checks)  # Then they are what it claims.
     for check in checks:
         reading, by_program = reading_of(check, steps), is_by_program(plan, phase, cell, check)
         if reading and reading.at_level and not by_program:
             end = compared(plan, check, reading.at_level[not check.wants_more])
             yield AtLevel(check, end, check.holds(end), reading.caveat, False)
-        elif by_program or only_counts or check.name not in _SAMPLE_COUNTS:
+        elif by_program or only_counts or check.name not in SAMPLE_COUNTS:
             yield AtLevel(check, None, False, reading.caveat if reading and not by_program else None, by_program)
 
 
@@ -188,7 +192,7 @@ def needs_a_rate(state: State, cell: CellRecord) -> bool:
     """Whether it is known in advance that a pass will not hold at its level."""
     given = allowance(state, cell.protocol, cell.phase)
     return bool(given and not given.is_first) and any(
-        one.by_program or one.check.name in _SAMPLE_COUNTS for one in at_level(state, cell)
+        one.by_program or one.check.name in SAMPLE_COUNTS for one in at_level(state, cell)
     )
 
 

@@ -2,9 +2,9 @@
 
 from lab.api.auditing import Auditing
 from lab.api.authoring import Authoring
-from lab.api.reviewing import Reviewing
+from lab.api.holdouts import Holdouts
 from lab.api.running import Running
 
 
-class Lab(Authoring, Running, Reviewing, Auditing):
+class Lab(Authoring, Running, Holdouts, Auditing):
     """A lab on disk. Use one object per thread; any number of processes may work in the same lab."""

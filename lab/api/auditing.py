@@ -86,7 +86,12 @@ class Auditing(Queries):
             trusted = read_certificates(Path(certificate).expanduser())
         remote, base = (witness, Path.cwd()) if witness else (self.paths.settings().witness.git, self.root)
         evidence = Evidence(head, trusted, remote, base, remote_is_asked_for=bool(witness))
-        return verify(self.journal.ledger, self.blobs, evidence)
+        verified = verify(self.journal.ledger, self.blobs, evidence)
+        if self.journal.read(lambda state: state.listed("holdouts")):
+            from lab.audit.peeking import check_vaults
+
+            self.journal.read(lambda state: check_vaults(self.paths, self.journal.ledger, state))
+        return verified
 
     @public
     def witness(self) -> list[Witnessed]:

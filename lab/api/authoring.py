@@ -64,6 +64,7 @@ class Authoring(LabBase):
         event = events.Claimed(claim=claim, hash=digest(claim.as_json()))
         if check_only:
             return self.journal.dry_run(lambda _: event, lambda state: claim_status(state, claim.id))
+        self._open_what_is_due()
         self.journal.commit(event)
         return self.journal.read(lambda state: claim_status(state, claim.id))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from instruments.errors import suggest
+from lab.advisor.holdouts import TO_OPEN, TO_REVEAL
 from lab.advisor.state import State
 from lab.queries.diff import MAX_FILE_BYTES
 from lab.queries.status import ProtocolStatus, protocol_status
@@ -52,6 +53,13 @@ class LabBase:
 
     def _protocol(self, protocol: str) -> ProtocolStatus:
         return self.journal.read(lambda state: protocol_status(state, known(state, protocol), self._is_alive))
+
+    def _open_what_is_due(self) -> None:
+        """Of holdouts. Whatever may end a try calls this, so that the next call does what a kill left undone."""
+        if self.journal.read(lambda state: state.listed(TO_OPEN) or state.listed(TO_REVEAL)):
+            from lab.execution.opening import open_what_is_due
+
+            open_what_is_due(self.paths, self.journal)
 
     def _is_alive(self, plan_hash: str) -> bool:
         return locks.is_held(self.paths.run_lock(plan_hash))

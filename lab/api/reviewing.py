@@ -84,6 +84,7 @@ class Reviewing(Queries):
             challenges=tuple(dict.fromkeys(map(valid_name, waive))),
         )
         self._commit_signed(review, key)
+        self._open_what_is_due()
         return self.status(subject)
 
     def _commit_signed(self, event: events.SignedEvent, key: PathLike | None) -> None:

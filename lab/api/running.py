@@ -76,4 +76,5 @@ class Running(LabBase):
             plan = self.journal.read(lambda state: state.plan(protocol))
             self.journal.commit(withdrawal.replace(found=found_pins(plan.instruments)))
         queue.clear_error(protocol)
+        self._open_what_is_due()
         return self._protocol(protocol)

@@ -48,9 +48,27 @@ def blob_refs(event: events.Event, blobs: Blobs) -> Iterator[BlobRef]:
             yield from _of_output(events.Output(log=log), f"{event.protocol}/{event.phase}.{step}")
         case events.RunEnded(log=str(log)):
             yield from _of_output(events.Output(log=log), event.protocol)
+        case events.HoldoutSealed():
+            yield from _of_snapshot(event.sample, "data", f"{event.holdout}/sample") if event.sample else ()
+            yield from _of_snapshot(event.scorer, "code", f"{event.holdout}/scorer") if event.scorer else ()
+        case events.PartOpened():
+            for path, stored in event.results.items():
+                yield from _of_result(events.SealedResult.model_validate(stored).without_labels(), path)
+        case events.HoldoutRevealed():
+            yield from _of_rows(event, "", blobs)
+            for number, part in enumerate(event.parts, 1):
+                yield BlobRef(part.sha256, "data", f"{event.holdout}/rows", f"part {number} of {event.holdout}")
+            for path, stored in event.results.items():
+                yield from _of_result(events.SealedResult.model_validate(stored), path)
         case events.Witnessed():
             for sha256 in filter(None, (event.proof, event.certificate)):
                 yield BlobRef(sha256, "record", "", f"a proof from {event.witness}")
+
+
+def _of_result(result: events.SealedResult, cell: str) -> Iterator[BlobRef]:
+    crash = {result.crash.step: events.Output(log=result.crash.log)} if result.crash else {}
+    for step, output in (result.steps | crash).items():
+        yield from _of_output(output, f"{'/'.join(cell.split('/')[:2])}.{step}")
 
 
 def _of_output(output: events.Output, owner: str) -> Iterator[BlobRef]:

@@ -80,7 +80,9 @@ class Replay:
         if changes.cancelled != entry.body.get("cancels", []):
             raise Tampered(f"it should cancel {changes.cancelled}, and records {entry.body.get('cancels', [])}.")
         self.state.apply(changes.records)
-        self.verdicts += isinstance(event, events.CellFinished) and event.verdict != "done"
+        self.verdicts += isinstance(event, events.TryFinished) or (
+            isinstance(event, events.CellFinished) and event.verdict != "done"
+        )
 
     def _check_hashes(self, proposal: events.Event, stored: dict[str, Any]) -> None:
         if isinstance(proposal, events.SignedEvent):

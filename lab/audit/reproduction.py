@@ -91,7 +91,7 @@ def reproduce(
             f"To repeat all of {protocol}, `{risky[0]}` would run code that the bundle chose, with all your rights.",
             "Read that code first. If you trust it, add `--run-code`, best in a container.",
         )
-    with temporary(paths) as folder, closing(local_pool(paths, plan, folder)) as pool:
+    with temporary(paths) as folder, closing(local_pool(paths, plan, folder, is_a_repeat=True)) as pool:
         stores = OutputStore(blobs, folder / "recorded"), OutputStore(Blobs(folder / "blobs"), folder / "again")
         inputs = Inputs(plan, paths, journal, blobs, folder / "inputs", scope.models)
         reproducer = Reproducer(inputs, journal, plan, ended, scope, folder / "log", *stores, pool, watcher)
@@ -153,7 +153,7 @@ class Reproducer:
         def progress(share: float) -> None:
             self.watcher(Update(phase.name, cell.name, step.name, share, len(self._again) - 1, len(self.records)))
 
-        if why := self._why_not(step):
+        if why := self._sealed(phase) or self._why_not(step):
             return StepAgreement(use=step.use, outcome="skipped", notes=[why])
         try:
             options = self._binder(phase, cell).bind(step.options)
@@ -189,6 +189,12 @@ class Reproducer:
 
     def _carry_out(self, tasks: Mapping[int, Task], tick: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
         return self.pool.carry_out(tasks, self.log, tick)
+
+    def _sealed(self, phase: Phase) -> str | None:
+        pin = self.plan.holdout
+        if pin and phase.sealed and not self.journal.read(lambda state: state.known_holdout(pin.name).files):
+            return f"its rows are sealed until a reviewer gives `lab unseal {pin.name}`"
+        return None
 
     def _why_not(self, step: Step) -> str | None:
         if self.scope.full:

@@ -107,12 +107,20 @@ def _traces(
     ledger: Ledger, blobs: Blobs, files: list[BlobRef], options: BundleOptions
 ) -> tuple[dict[str, str], list[EntrySearch]]:
     """The files that give withheld data away, and how to tell an entry that does."""
+    yielded = dict.fromkeys(_yielded_on_holdouts(ledger, blobs, options), "it may quote the withheld holdout")
     if not (withheld := {file.sha256 for file in files if file.role == "data" and options.exclude(file)}):
-        return {}, []
+        return yielded, []
     from lab.bundle.data_traces import DataTraces  # It brings in pandas.
 
     traces = DataTraces(ledger, blobs, withheld)
-    return traces.files, [traces.in_entry]
+    return yielded | traces.files, [traces.in_entry]
+
+
+def _yielded_on_holdouts(ledger: Ledger, blobs: Blobs, options: BundleOptions) -> Iterator[str]:
+    """Where their rows are to be left out. Those may still be sealed, and so cannot be looked for."""
+    for event in (one for one in events_in(ledger) if isinstance(one, events.PartOpened | events.HoldoutRevealed)):
+        if options.exclude(BlobRef("", "data", f"{event.holdout}/rows", "")):
+            yield from (file.sha256 for file in blob_refs(event, blobs) if file.role in ("table", "log", "output"))
 
 
 def _refuse_leaking_entries(ledger: Ledger, searches: list[EntrySearch], accepted: Collection[int]) -> None:

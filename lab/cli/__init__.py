@@ -8,7 +8,7 @@ from importlib import import_module
 from lab.cli.shell import run
 
 # In the order of `--help`.
-_GROUPS = ("writing", "committing", "reviewing", "auditing", "pages", "serving", "demo")
+_GROUPS = ("writing", "committing", "reviewing", "holdouts", "auditing", "pages", "serving", "demo")
 
 
 def load_commands() -> None:

@@ -67,9 +67,7 @@ def _gate(page: Page, gate: GatePower) -> None:
         page.say(f"{title}: {_percent(scenario.passes)}", 2)
         if gate.level:
             what = "Power" if scenario is gate.effect else "False confirmations"
-            page.say(
-                f"{what} at the level of try {gate.number} ({level(gate.level)}): {_percent(scenario.confirms)}", 2
-            )
+            page.say(f"{what} at {gate.whose_level} ({level(gate.level)}): {_percent(scenario.confirms)}", 2)
         for tally in scenario.tallies:
             example = "" if tally.kind == "check missed" else f" For example, {tally.example.rstrip('.')}."
             page.say(f"{tally.kind.capitalize()} in {_percent(tally.rate)}: {tally.what}.{example}", 4)

@@ -25,9 +25,12 @@ class Executor(Protocol):
     def close(self) -> None: ...
 
 
-def local_pool(paths: LabPaths, plan: Plan, scratch: Path) -> Pool:
-    """Whatever runs a protocol's steps gets its workers here, so that a served lab's are always confined."""
-    sandbox = Sandbox.of(paths)
+def local_pool(paths: LabPaths, plan: Plan, scratch: Path, *, is_a_repeat: bool = False) -> Pool:
+    """Whatever runs a protocol's steps gets its workers here, so that a served lab's are always confined.
+
+    So are those of a protocol on a holdout, unless they only repeat it: its rows are unsealed by then.
+    """
+    sandbox = Sandbox.required(paths) if plan.holdout and not is_a_repeat else Sandbox.of(paths)
     steps = (step for _, cell in plan.cells() for step in cell.steps)
     if sandbox and any(plan.traits[step.use].runs_code_with(step.options) for step in steps):
         sandbox.refuse_unless_working()

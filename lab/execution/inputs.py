@@ -1,7 +1,7 @@
 """A plan's pinned inputs as handles: snapshots unpacked, models found, and their files watched for changes."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -11,9 +11,11 @@ from instruments.models.locate import Located, link_files, snapshot_with
 from lab.registration import catalogue
 from lab.registration.binding import Subject
 from lab.registration.model_pins import hash_files
-from lab.registration.pinning import files_under, handle_of
+from lab.registration.pinning import files_under, handle_of, holdout_handle
+from lab.schema.errors import BadInput
 from lab.schema.events import Pins
-from lab.schema.plan import ModelPin, Plan, ResultPin, SubjectPin
+from lab.schema.fixes import advise
+from lab.schema.plan import HoldoutPin, ModelPin, Plan, ResultPin, Snapshot, SubjectPin
 from lab.store.journal import Journal
 from lab.store.outputs import result_table
 from lab.store.paths import LabPaths
@@ -36,6 +38,8 @@ class Inputs(dict[str, Handle]):
         if isinstance(pin, ResultPin):
             where = (pin.protocol, pin.phase, pin.step, pin.table, pin.cells)
             self[name] = self._journal.read(lambda state: result_table(state, self._blobs, *where)[1])
+        elif isinstance(pin, HoldoutPin):
+            self[name] = self._revealed(pin)
         elif isinstance(pin, SubjectPin):
             self[name] = Subject(name=pin.name)
         elif isinstance(pin, ModelPin):
@@ -51,11 +55,28 @@ class Inputs(dict[str, Handle]):
         for instrument in catalogue.installed(self._plan.instruments).values():
             self._watch(*catalogue.source_files(instrument).values())
         found = catalogue.found_pins(self._plan.instruments)
-        for name, pin in self._plan.inputs.items():
+        for name, pin in (one for one in self._plan.inputs.items() if one[1].kind != "holdout"):
             with suppress(InputError) if isinstance(pin, ModelPin) else nullcontext():
                 if isinstance(handle := self[name], Model):
                     found[f"model {name}"] = handle.sha256
         return found
+
+    @contextmanager
+    def with_holdout(self, part: Handle) -> Iterator[None]:
+        [name] = (name for name, pin in self._plan.inputs.items() if isinstance(pin, HoldoutPin))
+        self[name] = part
+        try:
+            yield
+        finally:
+            del self[name]
+
+    def _revealed(self, pin: HoldoutPin) -> Handle:
+        holdout, cells = self._journal.read(lambda state: (state.known_holdout(pin.name), state.cells(self._plan.id)))
+        if not holdout.files:
+            raise BadInput(f"The rows of {pin.name} are sealed.", advise("A reviewer may {unseal}.", name=pin.name))
+        part = next(cell.sealed.part for cell in cells if cell.sealed)
+        rows = Snapshot(name=holdout.seal.file, folder=False, files={holdout.seal.file: holdout.files[part - 1]})
+        return holdout_handle(pin, unpack(rows, self._blobs, self._folder / ".holdout"))
 
     def refuse_changes(self) -> None:
         """So that neither an edit nor an upgrade during a run passes for a result, or for a crash."""

@@ -1,8 +1,8 @@
 """Counts a run's time and cost, and stops it at its budget."""
 
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from instruments import Interruption
@@ -29,6 +29,14 @@ class Meter:
     def spent(self) -> Spent:
         timed = self._timed()
         return timed.replace(dollars=round(timed.dollars + sum(report.dollars for report in self._reports), 6))
+
+    @contextmanager
+    def paused(self) -> Iterator[Spent]:
+        spent = self.check()
+        try:
+            yield spent
+        finally:
+            self._since = time.monotonic()
 
     def include(self, report: Spending) -> None:
         self._reports.append(report)

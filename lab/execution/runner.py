@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,13 @@ from lab.advisor.pins import pins_of
 from lab.advisor.records import OPEN, CellRecord
 from lab.advisor.rules import carry_over
 from lab.advisor.state import State
-from lab.execution import environment
+from lab.execution import environment, sealed
 from lab.execution.attempts import Scratch, checkpoint_in_use, in_charge, refuse
 from lab.execution.executors import Executor, require_usable, workers_for
 from lab.execution.inputs import Inputs
 from lab.execution.logs import store_log
 from lab.execution.meter import Meter, OverBudget
+from lab.execution.opening import open_what_is_due
 from lab.execution.outputs import OutputStore, StoredOutputs
 from lab.execution.programs import interpreters
 from lab.execution.retries import Attempts, stamp_of
@@ -31,7 +32,7 @@ from lab.execution.updates import Update, Watcher
 from lab.registration.binding import Binder, Yield
 from lab.registration.catalogue import source_hashes
 from lab.schema import events
-from lab.schema.errors import EnvironmentFailed
+from lab.schema.errors import BadInput, EnvironmentFailed
 from lab.schema.fixes import advise
 from lab.schema.plan import Cell, Phase, Plan, Step
 from lab.store.granted import require_fit
@@ -54,6 +55,8 @@ def admitted(
     with in_charge(paths, journal, start) as scratch:
         if not journal.would_accept(lambda state: start.replace(found=pins_of(state.plan(protocol)))):
             refuse(journal, start)
+        if executor != "local" and journal.read(lambda state: state.plan(protocol).holdout):
+            raise BadInput("A holdout's rows never leave the lab's machine.", "Leave out `--executor`.")
         require_fit(paths, journal.read(lambda state: _steps_left(state, protocol)), executor)
         yield start, scratch
 
@@ -62,7 +65,8 @@ def run(paths: LabPaths, journal: Journal, protocol: str, watcher: Watcher, exec
     settings, blobs = paths.settings(), Blobs(paths.blobs)
     if journal.read(lambda state: _lacks_only_its_end(state, protocol)):
         with in_charge(paths, journal, events.RunStarted(protocol=protocol, found={}, environment="")):
-            return
+            open_what_is_due(paths, journal)
+        return
     with admitted(paths, journal, protocol, executor) as (start, scratch), ExitStack() as stack:
         plan, spent = journal.read(lambda state: (state.plan(protocol), state.progress(protocol).spent))
         inputs = Inputs(plan, paths, journal, blobs, scratch.folder / "inputs")
@@ -80,6 +84,7 @@ def run(paths: LabPaths, journal: Journal, protocol: str, watcher: Watcher, exec
         meter = Meter(plan, settings.prices, spent, scratch.spent)
         outputs = OutputStore(blobs, scratch.folder / "files")
         Runner(paths, journal, plan, scratch, inputs, meter, outputs, pool, watcher).run()
+        open_what_is_due(paths, journal)
         pass_on_results(paths, journal, settings.witness)
 
 
@@ -107,13 +112,13 @@ class Runner:
     outputs: OutputStore
     pool: Executor
     watcher: Watcher
-    _cells_ended: tuple[int, int] = field(init=False)
+    _cells_ended: tuple[int, int] = (0, 0)
 
     def run(self) -> None:
         try:
             with closing(self.pool):
                 while due := self.journal.read_cached(self._next):
-                    self._cell(*due)
+                    (self._try if due[0].sealed else self._cell)(*due)
         except OverBudget as over:
             self._end("over_budget", str(over))
         except BaseException as error:
@@ -164,6 +169,16 @@ class Runner:
         self.journal.commit(events.CellFinished(**here, spent=self.meter.spent, crash=crash))
         if crash:
             remove(attempts.checkpoint)
+
+    def _try(self, phase: Phase, cell: Cell) -> None:
+        def run_cell(apart: sealed.Apart) -> None:
+            runner = replace(self, watcher=lambda _: None, **vars(apart))
+            runner._cell(phase, cell)
+
+        self.pool.close()
+        self.watcher(Update(phase.name, cell.name, "on the holdout", 0, *self._cells_ended))
+        with self.meter.paused() as spent:
+            sealed.run_try(self.paths, self.journal, self.plan, phase, cell, self.inputs, spent, run_cell)
 
     def _carry_over(self, record: CellRecord, step: Step, here: dict[str, Any]) -> bool:
         origin = self.journal.read_cached(lambda state: carry_over.source(state, record, step.name))

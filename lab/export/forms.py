@@ -10,7 +10,7 @@ from lab.advisor.state import State
 from lab.export.documents import Block, Heading, Items
 from lab.queries.budget import try_view
 from lab.queries.numbers import count
-from lab.schema.plan import CodePin, DataPin, ModelPin, Phase, Pin, Plan, ProgramPin, SubjectPin
+from lab.schema.plan import CodePin, DataPin, HoldoutPin, ModelPin, Phase, Pin, Plan, ProgramPin, SubjectPin
 from lab.schema.references import as_written
 from ledger import Entry
 
@@ -124,6 +124,10 @@ class Answers:
     def existing_data(self) -> list[Block]:
         if self._reused():
             return ["Registration following analysis of the data: an earlier run had seen some of it."]
+        if pin := self.plan.holdout:
+            return [
+                f"Registration prior to accessing the data. A reviewer had sealed the rows as the holdout {pin.name}."
+            ]
         if any(pin.kind in ("data", "result") for pin in self.plan.inputs.values()):
             return ["Registration prior to analysis of the data. The input rows existed, and were pinned by hash."]
         return ["Registration prior to creation of data. The protocol has no input rows."]
@@ -253,6 +257,8 @@ def _described(pin: Pin) -> str:
             return f"the system {pin.name}, known only by its name"
         case DataPin():
             return f"the data {pin.name}, from row {pin.first_row}, its rows pinned as {pin.rows.sha256}"
+        case HoldoutPin():
+            return f"the holdout {pin.name}, sealed in parts of about {count(pin.rows, 'row')}"
         case CodePin():
             pinned = count(len(pin.files), "file") if pin.folder else "".join(pin.files.values())
             return f"the code {pin.name}{f' at the commit {pin.commit}' * bool(pin.commit)}, pinned as {pinned}"

@@ -7,6 +7,7 @@ from lab.export.deviations import deviations
 from lab.export.documents import Block, Heading, Items, Table
 from lab.export.forms import when
 from lab.queries.claims import ClaimStatus, claim_status
+from lab.queries.holdouts import holdout_view
 from lab.queries.numbers import count, number, with_interval
 from lab.queries.status import CheckView, IsAlive, ProtocolStatus, protocol_status, related_failures
 from lab.schema import events
@@ -25,6 +26,8 @@ def supplement(state: State, ledger: Ledger, head: Entry, protocol: str | None, 
     else:
         entries = [entry for entry in ledger.entries() if entry.seq <= head.seq]
     claims = sorted({claim for view in views for claim in view.claims}, key=state.listed("claims").index)
+    used = {pin.name for name in names if (pin := state.plan(name).holdout)}
+    holdouts = [holdout_view(state, name) for name in state.listed("holdouts") if name in used or not protocol]
     by_seq = {entry.seq: entry for entry in entries}
     scope = f"{protocol} and what bears on it: {len(names)} of" if protocol else "all"
     return [
@@ -38,6 +41,7 @@ def supplement(state: State, ledger: Ledger, head: Entry, protocol: str | None, 
             ("protocol", "title", "kind", "registered", "hash", "state"),
             [(v.id, v.title, v.kind, f"entry {v.entry}, {when(by_seq[v.entry])}", v.hash[:12], v.state) for v in views],
         ),
+        *(block for view in holdouts for block in (Heading(f"Holdout {view.name}"), view.wording, Items(view.details))),
         Heading("Gates"),
         _table(("gate", "cells that must pass", "passed", "error budget", "outcome"), _gates(views)),
         Heading("Checks"),

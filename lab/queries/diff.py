@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from lab.schema.plan import CodePin, DataPin, ModelPin, Plan, ResultPin, SubjectPin
+from lab.schema.plan import CodePin, DataPin, HoldoutPin, ModelPin, Plan, ResultPin, SubjectPin
 from lab.schema.references import as_written
 from lab.schema.value import Value
 
@@ -92,6 +92,9 @@ def _facts(plan: Plan) -> Iterator[Fact]:
             case DataPin():
                 rows = f"{pin.rows.count} {'training ' * pin.training}rows from {pin.first_row}"
                 yield f"inputs.{name}", "rows", f"{pin.name}, {rows} ({pin.rows.sha256[:12]})"
+                yield f"inputs.{name}.hide", "method", [*pin.hidden] or None
+            case HoldoutPin():
+                yield f"inputs.{name}", "rows", f"the holdout {pin.name}"
             case ResultPin():
                 yield f"inputs.{name}", "rows", f"{pin.protocol}/{pin.phase}/{pin.step}.{pin.table}"
     yield from ((f"inputs.{file}", "method", sha256[:12]) for file, sha256 in _code_files(plan).items())

@@ -9,10 +9,12 @@ from lab.advisor.lineage import Lineage, Tracer
 from lab.advisor.records import CellRecord
 from lab.advisor.rules import carry_over
 from lab.advisor.state import State
+from lab.queries import sealed_facts
 from lab.queries.budget import by, try_view
+from lab.queries.holdouts import SealedView, sealed_view
 from lab.queries.numbers import count, in_words, number
 from lab.schema import references
-from lab.schema.plan import Cell, CodePin, DataPin, ModelPin, Plan, Step, SubjectPin
+from lab.schema.plan import Cell, CodePin, DataPin, HoldoutPin, ModelPin, Plan, Step, SubjectPin
 from lab.schema.terms import Check
 from lab.schema.value import Value
 
@@ -42,7 +44,7 @@ def finding(state: State, cell: CellRecord) -> Finding:
         "Comparisons": _comparisons(state, cell) if phase.gate.cells == "each" else "",
         "Intervals": _intervals(cell, [planned.step(check.step) for check in phase.gate.checks], plan),
         "Rows": " ".join(_rows(state, cell)),
-        "Data and scoring": _who(cell, steps),
+        "Data and scoring": sealed_facts.who(state, cell) if cell.sealed else _who(cell, steps),
         "Attempts": " ".join(_attempts(state, cell)),
         "Advice at registration": " ".join(state.registration(cell.protocol).advice),
         "Decisions": " ".join(review.wording for review in state.progress(cell.protocol).reviews),
@@ -95,7 +97,8 @@ def _listed(names: Iterator[str] | list[str]) -> str:
 def _inputs(steps: Steps) -> Iterator[str]:
     pins = [(pin, role) for pin, _, role in _pins(steps)]
     data = (pin.name for pin, role in pins if isinstance(pin, DataPin) and not pin.training and role != "calibration")
-    if names := _listed(data):
+    sealed = (f"the holdout {pin.name}" for pin, _ in pins if isinstance(pin, HoldoutPin))
+    if names := _listed([*sealed] or data):
         yield f"on {names}"
     if names := _listed(pin.name for pin, _ in pins if isinstance(pin, ModelPin | SubjectPin)):
         yield f"for {names}"
@@ -132,11 +135,13 @@ def _choices(state: State, behind: list[Lineage]) -> Iterator[str]:
 
 
 def _error_rate(state: State, cell: CellRecord) -> Iterator[str]:
-    if not (given := try_view(state, cell.protocol, cell.phase)):
+    if not (given := sealed_view(state, [cell]) or try_view(state, cell.protocol, cell.phase)):
         yield "None is stated: it was registered before the lab kept an error budget."
         return
     yield f"It is {given.wording}, one-sided."
-    if (question := state.question(given.question)).entry:
+    if isinstance(given, SealedView):
+        yield sealed_facts.guarantee(state, cell)
+    elif (question := state.question(given.question)).entry:
         yield f'That question was opened in entry {question.entry}, {by(question.reviewer)}: "{question.reason}"'
     for one in tries.at_level(state, cell):
         name = f"`{one.check.step}.{one.check.name}`"
@@ -181,7 +186,8 @@ def _rows(state: State, cell: CellRecord) -> Iterator[str]:
     given = sum(state.row_list(rows).count for rows in profile.rows)
     scored, units = (tries.sample_count(state, cell, metric) for metric in (sightings.ROWS, sightings.UNITS))
     seeds = f", and {count(len(profile.seeds), 'seed')}" * (len(profile.seeds) > 1)
-    yield f"Given: {count(given, 'distinct row') if given else 'none'}{seeds}."
+    rows = sealed_facts.rows_given(state, cell) if cell.sealed else count(given, "distinct row") if given else "none"
+    yield f"Given: {rows}{seeds}."
     if scored is None:
         yield "Scored: the lab did not count them."
     else:

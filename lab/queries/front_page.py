@@ -3,6 +3,7 @@
 from lab.advisor.state import State
 from lab.queries.budget import QuestionView, question_view
 from lab.queries.claims import ClaimStatus, claim_status
+from lab.queries.holdouts import HoldoutView, holdout_view
 from lab.queries.status import IsAlive, ProtocolStatus, protocol_status
 from lab.schema.fixes import advise
 from lab.schema.terms import FIRST_QUESTION
@@ -25,6 +26,7 @@ class FrontPage(Value):
     entries: int
     attention: list[Attention]
     questions: list[QuestionView]
+    holdouts: list[HoldoutView]
     claims: list[ClaimStatus]
     protocols: list[ProtocolStatus]
     unreported: tuple[str, ...]  # Protocols with a verdict that no claim reports.
@@ -45,6 +47,7 @@ def front_page(state: State, head: str, entries: int, is_alive: IsAlive, everyth
         entries=entries,
         attention=[item for item in attention if item.state != "running"],
         questions=[question_view(state, name) for name in (FIRST_QUESTION, *latest("questions"))],
+        holdouts=[holdout_view(state, name) for name in latest("holdouts")],
         claims=[claim_status(state, name, most) for name in latest("claims", RECENT // 2)],
         protocols=[protocol_status(state, name, is_alive, most) for name in latest("protocols")],
         unreported=latest("unreported"),

@@ -43,6 +43,8 @@ def _summary(event: events.Event) -> str:
         case events.CellFinished():
             crash = f" ({event.crash.message})" if event.crash else ""
             return f"{event.path} {event.verdict}{crash}{', with a surprise' * bool(event.surprises)}"
+        case events.TryFinished():
+            return f"{event.path} {'passed' if event.passed else 'did not pass'}"
         case events.CellEvent():
             return event.path
         case events.RunEnded():
@@ -53,6 +55,12 @@ def _summary(event: events.Event) -> str:
             return f"{subject}: {event.reason}"
         case events.QuestionOpened():
             return f"{event.name}: {event.reason}"
+        case events.HoldoutReviewed():
+            return f"{event.holdout} {event.decision}: {event.reason}".rstrip(": ")
+        case events.PartOpened():
+            return f"{event.holdout}, part {event.part}"
+        case events.HoldoutEvent():
+            return event.holdout
         case events.RehearsalStarted():
             return f"of {event.draft}"
         case events.Enrolled():

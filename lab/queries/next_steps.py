@@ -1,8 +1,9 @@
 """The next honest action, for a protocol in any state."""
 
-from lab.advisor import citations, sightings, stages, tries
+from lab.advisor import citations, holdouts, sightings, stages, tries
 from lab.advisor.challenges import PER_ROW
 from lab.advisor.records import Stage
+from lab.advisor.rules import holdout
 from lab.advisor.rules.disclose import way_forward
 from lab.advisor.state import State
 from lab.queries.budget import short_of_level
@@ -58,7 +59,10 @@ def _to_admit(state: State, protocol: str) -> list[str]:
 def _once_finished(state: State, protocol: str, stage: Stage) -> list[str]:
     plan, progress, cells = state.plan(protocol), state.progress(protocol), state.cells(protocol)
     steps = []
-    if citations.unreported(state, protocol):
+    unopened = next((cell for cell in cells if cell.tried and not holdouts.is_open(state, cell)), None)
+    if unopened:
+        steps.append(holdout.until_open(state, unopened))
+    elif citations.unreported(state, protocol):
         steps.append(
             advise("Report its verdicts: {new}, then ", template="claim", id=protocol) + advise("{claim}.", file=None)
         )

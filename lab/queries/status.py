@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Literal
 
-from lab.advisor import citations, contests, kinship, stages
+from lab.advisor import citations, contests, holdouts, kinship, stages
 from lab.advisor.choices import chosen
 from lab.advisor.judging import Finding, judge, usable_outputs
 from lab.advisor.labels import labels
@@ -14,6 +14,7 @@ from lab.advisor.rules import carry_over
 from lab.advisor.sightings import Reuse, other_systems, reuse, seen
 from lab.advisor.state import State
 from lab.queries.budget import TryView, short_of_level, try_view
+from lab.queries.holdouts import SealedView, sealed_view
 from lab.queries.next_steps import NOTHING_OWED, next_steps
 from lab.schema.events import Spent
 from lab.schema.terms import After, Budget, Check, Scalar
@@ -92,7 +93,7 @@ class PhaseStatus(Value):
     needs: tuple[str, ...]
     planned: str | None
     passes_needed: int | None
-    error_budget: TryView | None
+    error_budget: TryView | SealedView | None
     cells: dict[str, CellStatus]
 
 
@@ -144,7 +145,9 @@ def protocol_status(state: State, protocol: str, is_alive: IsAlive, most_failure
             needs=phase.needs,
             planned=phase.planned,
             passes_needed=phase.passes_needed if phase.gate else None,
-            error_budget=try_view(state, protocol, phase.name),
+            error_budget=sealed_view(state, state.cells_in(protocol, phase.name))
+            if phase.sealed
+            else try_view(state, protocol, phase.name),
             cells={
                 n: (view := views[f"{protocol}/{phase.name}/{n}"]).replace(state=actual(view.state)) for n in phase.cell
             },
@@ -171,10 +174,18 @@ def protocol_status(state: State, protocol: str, is_alive: IsAlive, most_failure
         reviews=progress.reviews,
         attempts=progress.attempts,
         budget=plan.budget,
-        spent=progress.spent,
+        spent=_spent(progress.spent, cells),
         claims=state.listed(f"claims {protocol}"),
         unreported=[cell.path for cell in citations.unreported(state, protocol)],
         next=next_steps(state, protocol, stage),
+    )
+
+
+def _spent(recorded: Spent, cells: list[CellRecord]) -> Spent:
+    """A try on a holdout counts once its part has opened."""
+    parts = [recorded, *(cell.sealed.spent for cell in cells if cell.sealed)]
+    return Spent(
+        seconds=round(sum(one.seconds for one in parts), 3), dollars=round(sum(one.dollars for one in parts), 6)
     )
 
 
@@ -214,7 +225,8 @@ def cell_status(state: State, cell: CellRecord) -> CellStatus:
     plan, stage = state.plan(cell.protocol), state.stage(cell)
     phase = plan.phase[cell.phase]
     judgement = judge(plan, phase, phase.cell[cell.name], cell.steps, cell.crash)
-    judged = stage in ("passed", "failed", "invalid", "done")
+    has_verdict, is_open = stage in ("passed", "failed", "invalid", "done"), holdouts.is_open(state, cell)
+    judged = has_verdict and is_open
     metrics = {
         f"{step}.{name}": MetricView(value=reading.value, low=reading.low, high=reading.high, reason=reading.reason)
         for step, output in (usable_outputs(plan, cell).items() if cell.ended else ())
@@ -244,7 +256,7 @@ def cell_status(state: State, cell: CellRecord) -> CellStatus:
         chosen=chosen(state, cell),
         checks=[check_view(found) for found in judgement.findings],
         grounds=[*crash, *filter(None, [cell.note]), *judgement.grounds] if judged else [],
-        note=cell.note,
+        note=cell.note or "its results are sealed until its part opens" * (has_verdict and not is_open),
         failure=cell.failure,
         reused=reused,
         stray_rows=stray.rows if phase.gate and not reused and (stray := seen(state, cell)) else None,

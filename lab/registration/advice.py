@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from instruments import Outputs
+from lab.registration.holdout_steps import scorer_input
 from lab.schema import references
 from lab.schema.plan import Plan
 from lab.schema.terms import Gate
@@ -41,5 +42,5 @@ def on_plan(plan: Plan) -> Iterator[str]:
         yield "A gate rests on a lens with no floor behind it. Add an `onset` step, here or in another protocol."
     used = {references.split_head(text)[0] for step in steps for text in references.references_in(step.options)}
     for name in plan.inputs:
-        if name not in used:
+        if name not in used and name not in map(scorer_input, used):
             yield f"No step uses the input `{name}`. Pass it as `${name}`, or remove it."

@@ -16,6 +16,7 @@ from instruments import Files, Handle, InputError, Instrument, Outputs, Role, Ta
 from instruments.errors import suggest
 from lab.registration import advice, catalogue, comparisons, graph
 from lab.registration.binding import Binder, Yield, chosen
+from lab.registration.holdout_steps import HoldoutSteps
 from lab.registration.placeholders import Filler
 from lab.registration.source import Place, Source
 from lab.schema import references
@@ -23,6 +24,8 @@ from lab.schema.draft import AnyOf, Draft, DraftPhase
 from lab.schema.plan import Cell, Phase, Pin, Plan, Step, separator
 from lab.schema.terms import Check, Preamble, Scalar
 from lab.store.outputs import metric_columns
+
+Examiner = Callable[[str, Instrument, Path], list[str]]
 
 
 @contextmanager
@@ -51,7 +54,7 @@ class Compiler:
     draft: Draft
     pins: Mapping[str, Pin]
     handles: Mapping[str, Handle]
-    examine: Callable[[str, Instrument, Path], list[str]] = examine
+    examine: Examiner = examine
     advice: list[str] = field(default_factory=list)
     _phases: dict[str, Phase] = field(default_factory=dict)
     declared: dict[tuple[str, str], dict[str, Yield]] = field(default_factory=lambda: defaultdict(dict))
@@ -66,6 +69,11 @@ class Compiler:
             raise self.source.error((), "`hypothesis` is missing.", "Add `hypothesis`: what the gate will test.")
         for name, readable in graph.in_order(self.source, draft).items():
             self._phases[name] = self._phase(name, {other: self._phases[other] for other in readable})
+        unread = (name for name, pin in self.pins.items() if pin.kind == "holdout")
+        if not any(phase.sealed for phase in self._phases.values()) and (name := next(unread, "")):
+            raise self.source.error(
+                ("inputs", name), "no step reads this holdout.", f"Pass it as `${name}`, or remove it."
+            )
         plan = Plan(
             **{name: getattr(draft, name) for name in Preamble.model_fields},
             inputs=dict(self.pins),
@@ -87,6 +95,13 @@ class Compiler:
         if written.gate and isinstance(written.gate.cells, int) and written.gate.cells > len(cells):
             place = ("phases", name, "gate", "cells")
             raise self.source.error(place, f"the phase has only {len(cells)} cells.", "Lower `cells`.")
+        steps = {cell: HoldoutSteps(self.pins, readable) for cell in cells}
+        compiled = tuple(
+            self._cell(name, cell, variables, readable, len(cells), steps[cell]) for cell, variables in cells.items()
+        )
+        if len(sealed := {bool(one.kinds) for one in steps.values()}) > 1:
+            message = "only some of its cells read the holdout."
+            raise self.source.error(("phases", name), message, "Give the others a phase of their own.")
         return Phase(
             name=name,
             needs=graph.needs_of(self.draft, written),
@@ -95,7 +110,8 @@ class Compiler:
             planned=written.planned,
             gate=written.gate,
             surprises=written.surprises,
-            cells=tuple(self._cell(name, cell, variables, readable, len(cells)) for cell, variables in cells.items()),
+            cells=compiled,
+            sealed=sealed.pop(),
         )
 
     def _refuse_ambiguous_names(self, name: str, written: DraftPhase) -> None:
@@ -118,7 +134,13 @@ class Compiler:
             raise self.source.error(("phases", *clashes[0]), message, "Give one of them another name.")
 
     def _cell(
-        self, phase: str, name: str, variables: dict[str, Scalar], readable: dict[str, Phase], cells: int
+        self,
+        phase: str,
+        name: str,
+        variables: dict[str, Scalar],
+        readable: dict[str, Phase],
+        cells: int,
+        holdout: HoldoutSteps,
     ) -> Cell:
         written = self.draft.phases[phase]
         seed = variables.get("seed", self.draft.seed)
@@ -135,12 +157,14 @@ class Compiler:
                 for option, value in (step.model_extra or {}).items():
                     with blaming(self.source, (*place, option)):
                         options[option] = references.map_leaves(value, str, filler.fill)
+                options = holdout.completed(step_name, kind, roles, options)
                 bound = binder.bind(options)
                 if not kind.traits.runs_code:
                     _refuse_unfilled(bound)
                 instrument = self.source.validate(kind, bound, place)
                 if corrected := comparisons.corrected(written.gate, cells, step_name, instrument):
                     instrument = self.source.validate(kind, bound | corrected, place)
+                holdout.examine(step_name, instrument)
                 doubts = [*filler.doubts(), *self.examine(use, instrument, self.source.folder)]
                 outputs[step_name] = declared = instrument.outputs()
                 gated = [check.name for check in written.gate.checks if check.step == step_name] if written.gate else []
@@ -159,9 +183,12 @@ class Compiler:
                     phrases=phrases,
                     same_items=same_items,
                     choices=tuple(map(dict, declared.choices)),
+                    reads_labels=step_name in holdout.with_labels,
                 )
             )
         self._refuse_unknown_metrics(phase, outputs)
+        for where, message, fix in holdout.faults_of(written, self.draft.kind == "confirmatory", outputs):
+            raise self.source.error(("phases", phase, *where), message, fix)
         if written.gate:
             self.advice += advice.on_gate(phase, written.gate, outputs)
         return Cell(name=name, variables=variables, steps=tuple(steps))

@@ -26,7 +26,8 @@ _LOOKUPS_A_SEARCH = 20  # What one binary search costs, in set lookups.
 
 class OverlapCache:
     def __init__(self, paths: LabPaths, ledger: Ledger) -> None:
-        self._folder, self._lists, self._ledger = paths.runs / "overlaps", RowLists(Blobs(paths.blobs)), ledger
+        self.blobs = Blobs(paths.blobs)
+        self._folder, self._lists, self._ledger = paths.runs / "overlaps", RowLists(self.blobs), ledger
 
     def suspects(self, rows: Iterable[int], sets: tuple[str, ...]) -> Iterator[str]:
         """Those of `sets` that may hold one of `rows`, in order."""

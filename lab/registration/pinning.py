@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from instruments import Data, Files, Handle, InputError, Model, Table
-from instruments.data import Survey, is_tabular, remarks, select_rows, survey, table_in
+from instruments.data import Survey, find_column, is_tabular, remarks, select_rows, survey, table_in
 from instruments.data.contents import Contents
 from instruments.data.identity import hash_bytes
 from instruments.data.pointers import pointer_kind
@@ -22,7 +22,7 @@ from lab.registration.binding import Subject
 from lab.registration.git_code import Commit, Ignored, listed
 from lab.registration.model_pins import pin_model
 from lab.schema.draft import Input
-from lab.schema.plan import CodePin, DataPin, ModelPin, Pin, ResultPin, RowSet, SubjectPin
+from lab.schema.plan import CodePin, DataPin, HoldoutPin, ModelPin, Pin, ResultPin, RowSet, SubjectPin
 from lab.store.snapshots import PIECE_BYTES, pieces_of
 from ledger import canonical
 
@@ -37,8 +37,13 @@ def handle_of(pin: ModelPin | DataPin | CodePin, path: Path) -> Handle:
     if isinstance(pin, ModelPin):
         return Model(path=path, name=pin.name, sha256=pin.sha256, revision=pin.revision)
     if isinstance(pin, DataPin):
-        return Data(path=path, first_row=pin.first_row, training=pin.training, columns=pin.columns)
+        return Data(path=path, first_row=pin.first_row, training=pin.training, columns=pin.columns, hidden=pin.hidden)
     return Files(path=path)
+
+
+def holdout_handle(pin: HoldoutPin, rows: Path) -> Data:
+    """Of a part, or of the sample."""
+    return Data(path=rows, columns=pin.columns, hidden=pin.labels)
 
 
 def files_under(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
@@ -69,7 +74,7 @@ class Pinner:
     base: Path  # Paths are relative to this.
     scratch: Path
     own_folders: tuple[Path, ...]  # The lab's, which a code folder may happen to contain.
-    find_result: Callable[[str], tuple[ResultPin, Table]]
+    find_result: Callable[[str], tuple[ResultPin, Table]] | None = None
     # Which of some row hashes the lab recorded in format 1.
     recorded_formerly: Callable[[set[str]], set[str]] = lambda _: set()
     # The lab's own result that some tables hold, if any, and the entry at which it started.
@@ -81,11 +86,13 @@ class Pinner:
     _in_pieces: list[Iterator[bytes]] = field(default_factory=list)  # Also to store, and not read until then.
     _data_sources: list[Path] = field(default_factory=list)
 
+    _with_hidden: set[str] = field(default_factory=set)  # The hashes of the files that have hidden columns.
+
     def contents(self) -> Iterator[bytes | Path]:
         return chain(self.files.values(), *self._in_pieces)
 
     def pin(self, name: str, given: Input) -> tuple[Pin, Handle]:
-        if given.result:
+        if given.result and self.find_result:
             return self.find_result(given.result)
         if given.subject:
             return SubjectPin(name=given.subject), Subject(name=given.subject)
@@ -102,7 +109,9 @@ class Pinner:
         try:
             pin = self._data(given, source, copy) if given.data else self._code(given, source, copy)
         except InputError as error:
-            raise InputError(error.message.replace(str(copy), given.data or given.code or ""), error.fix) from None
+            raise InputError(
+                error.message.replace(str(copy), given.data or given.code or ""), error.fix, option=error.option
+            ) from None
         except (PermissionError, FileNotFoundError) as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.", "Mend or remove it.") from None
         return pin, handle_of(pin, copy)
@@ -146,6 +155,9 @@ class Pinner:
             snapshot["listing"] = self._listing({copy.name: [hashlib.sha256(one).hexdigest() for one in pieces()]})
             self._in_pieces.append(pieces())
         about: dict[str, Any] = {"columns": found.columns, "units": units, "exported": exported}
+        if given.hide:
+            about["hidden"] = _hidden(given.hide, copy, found.columns)
+            self._with_hidden.add(hash_bytes(source))
         return DataPin(**snapshot, **about, rows=rows, first_row=first_row, training=given.training)
 
     def _as_recorded(self, found: Survey, source: Path, copy: Path) -> list[str]:
@@ -165,6 +177,7 @@ class Pinner:
         commit = self._copy_commit(source, given.rev, copy) if given.rev else None
         if not commit:
             self._copy_code(source, copy, asks_git=not (is_uploaded or str(given.code).startswith("hf://")))
+        self._leave_out_hidden(copy)
         # Rows handed over as code are rows all the same.
         tables = list(filter(is_tabular, all_files(copy)))
         found = list(filter(None, map(table_in, tables)))
@@ -234,6 +247,14 @@ class Pinner:
             raise InputError(f"{folder} is a link to a folder that holds it, so it has no end.", "Remove the link.")
         return False
 
+    def _leave_out_hidden(self, copy: Path) -> None:
+        for path in [*all_files(copy)]:
+            if self._with_hidden and is_tabular(path) and hash_bytes(path) in self._with_hidden:
+                if path == copy:
+                    raise InputError("As code, it would show the columns that `hide` keeps back.", "Remove this input.")
+                path.unlink()
+                self.advice.append(f"{path.name} has hidden columns, so it is left out of the code {copy.name}.")
+
     def _hash_all(self, paths: Iterable[Path]) -> list[str]:
         hashed = [(hash_bytes(path), path) for path in paths]
         self.files.update(hashed)
@@ -255,6 +276,18 @@ class Pinner:
 def _too_large(source: Path) -> InputError:
     limits = f"{MAX_FILES:,} files, or {MAX_CODE_BYTES >> 30} GiB of code"
     return InputError(f"{source} is over the limit of {limits}.", "Name only what the experiment needs.")
+
+
+def _hidden(names: Sequence[str], data: Path, columns: tuple[str, ...] | None) -> tuple[str, ...]:
+    if not columns or data.is_dir():
+        raise InputError(f"{data.name} is not a table in one file.", "Remove `hide`.", option="hide")
+    for name in names:
+        if not find_column(name, columns):
+            raise InputError(f"{data.name} has no column `{name}`.", suggest(name, columns), option="hide")
+    hidden = tuple(one for one in columns if one in {find_column(name, columns) for name in names})
+    if hidden == columns:
+        raise InputError("That hides every column.", "Leave programs an id, and what they predict from.", option="hide")
+    return hidden
 
 
 def _on_repeats(name: str, found: Survey, rows: RowSet, copies: int) -> list[str]:

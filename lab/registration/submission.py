@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,16 +15,19 @@ from lab.advisor.records import OPEN
 from lab.advisor.state import State
 from lab.registration import same_models
 from lab.registration.binding import Yield
-from lab.registration.compiler import Compiler, blaming, examine
+from lab.registration.compiler import Compiler, Examiner, blaming, examine
+from lab.registration.holdout_pins import pin_holdout
+from lab.registration.holdout_steps import scorer_input
 from lab.registration.overlap_cache import OverlapCache
 from lab.registration.overlaps import overlaps
 from lab.registration.pinning import Pinner
 from lab.registration.source import Source
-from lab.registration.upload_policy import UploadPolicy
+from lab.registration.upload_policy import UploadPolicy, examining_in
+from lab.sandbox.bubblewrap import Sandbox
 from lab.schema import events
 from lab.schema.draft import Draft
 from lab.schema.fixes import advise
-from lab.schema.plan import Pin, Plan, ResultPin
+from lab.schema.plan import HoldoutPin, Pin, Plan, ResultPin
 from lab.schema.value import digest
 from lab.store.journal import Journal
 from lab.store.outputs import result_table, table_path
@@ -57,13 +61,7 @@ class Submission:
         return events.Registered(plan=self.plan, hash=digest(self.plan.as_json()), overlaps=found, advice=advice)
 
     def overlaps_of(self, state: State, own: list[str], unstored: Mapping[str, bytes]) -> Overlaps:
-        read, registered = RowLists(Blobs(self.paths.blobs), unstored).rows, state.listed("row sets") if own else ()
-
-        def of_set(rows: str) -> tuple[events.Overlap, ...]:
-            suspects = state.listed(f"overlaps {rows}") or self.overlap_cache.suspects(read(rows), registered)
-            return overlaps(rows, own, suspects, registered, read, RULES_VERSION)
-
-        return {rows: of_set(rows) for rows in own}
+        return overlaps_with_record(state, self.overlap_cache, own, unstored)
 
     def store_row_lists(self) -> None:
         """A refusal is replayed too, and needs these."""
@@ -80,6 +78,16 @@ class Submission:
                 Path(scratch, "link").symlink_to(folder)
                 Path(scratch, "link").replace(link)
         self._stored = True
+
+
+def overlaps_with_record(state: State, cache: OverlapCache, own: list[str], unstored: Mapping[str, bytes]) -> Overlaps:
+    read, registered = RowLists(cache.blobs, unstored).rows, state.listed("row sets") if own else ()
+
+    def of_set(rows: str) -> tuple[events.Overlap, ...]:
+        suspects = state.listed(f"overlaps {rows}") or cache.suspects(read(rows), registered)
+        return overlaps(rows, own, suspects, registered, read, RULES_VERSION)
+
+    return {rows: of_set(rows) for rows in own}
 
 
 @contextmanager
@@ -106,7 +114,7 @@ def submitted(file: Path, paths: LabPaths, journal: Journal) -> Iterator[Submiss
         pinner = Pinner(
             source.folder,
             scratch,
-            (paths.ledger, paths.runs, paths.served),
+            (paths.ledger, paths.runs, paths.served, paths.holdouts),
             find_result,
             recorded_formerly,
             find_export,
@@ -116,10 +124,22 @@ def submitted(file: Path, paths: LabPaths, journal: Journal) -> Iterator[Submiss
         handles: dict[str, Handle] = {}
         for name, given in sorted(draft.inputs.items(), key=lambda item: bool(item[1].code)):  # Code may hold data.
             with blaming(source, ("inputs", name)):
-                pins[name], handles[name] = (policy or pinner).pin(name, given)
-        compiler = Compiler(
-            source, draft, {name: pins[name] for name in draft.inputs}, handles, policy.examine if policy else examine
-        )
+                if not given.holdout:
+                    pins[name], handles[name] = (policy or pinner).pin(name, given)
+                    continue
+                if any(isinstance(pin, HoldoutPin) for pin in pins.values()) or scorer_input(name) in draft.inputs:
+                    message = f"A protocol reads one holdout, and has no other input named `{scorer_input(name)}`."
+                    raise InputError(message, "Register a protocol for each.")
+                pin = partial(pin_holdout, blobs=Blobs(paths.blobs), name=name, holdout=given.holdout, scratch=scratch)
+                enforced = bool(policy and policy.uploads.name == journal.actor)
+                for one, pinned in journal.read(partial(pin, enforced=enforced)).items():
+                    pins[one], handles[one] = pinned
+        examiner: Examiner = examine
+        if policy:
+            examiner = policy.examine
+        elif any(given.holdout for given in draft.inputs.values()):
+            examiner = examining_in(stack, Sandbox.required(paths), [scratch])
+        compiler = Compiler(source, draft, {name: pins[name] for name in (*draft.inputs, *pins)}, handles, examiner)
         plan = compiler.plan()
         compiler.advice += same_models.among_inputs(source, draft, plan, handles)
         compiler.advice += journal.read(lambda state: same_models.with_earlier(source, plan, state))

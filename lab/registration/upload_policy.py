@@ -1,17 +1,17 @@
 """What a protocol may name when an agent uploaded it: that agent's files, and what lab.toml lists."""
 
 import posixpath
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
 
 from instruments import Handle, InputError, Instrument
 from instruments.models.hub import repository_of
 from lab.registration.catalogue import is_built_in
-from lab.registration.compiler import examine
+from lab.registration.compiler import Examiner, examine
 from lab.registration.pinning import Pinner
 from lab.sandbox.bubblewrap import Sandbox
 from lab.sandbox.sandboxed_check import SandboxedChecker
@@ -25,6 +25,18 @@ def stays_inside(path: str, within: str = ".") -> bool:
     """Judged by the text alone, so that the answer tells nothing of what exists. Uploads hold no links."""
     anchored = Path(path).as_posix().startswith(("/", "~"))
     return not anchored and posixpath.normpath(posixpath.join(within, path)).split("/")[0] != ".."
+
+
+def examining_in(stack: ExitStack, sandbox: Sandbox, folders: list[Path]) -> Examiner:
+    """As `examine`, with programs looked for where they will run. `folders` are shown there."""
+    checker = cache(lambda: stack.enter_context(closing(SandboxedChecker(sandbox, folders))))
+
+    def examiner(use: str, instrument: Instrument, protocol_folder: Path) -> list[str]:
+        if is_built_in(type(instrument)) and instrument.traits.runs_code:
+            return checker().examine(instrument, protocol_folder)
+        return examine(use, instrument, protocol_folder)
+
+    return examiner
 
 
 @dataclass
@@ -62,13 +74,10 @@ class UploadPolicy:
         return self.pinner.pin(name, given)
 
     def examine(self, use: str, instrument: Instrument, protocol_folder: Path) -> list[str]:
-        built_in = is_built_in(type(instrument))
-        if built_in and instrument.traits.runs_code:
-            return self._checker.examine(instrument, self.pinner.base)
-        if not built_in and use not in self.settings.plugins:
+        if not is_built_in(type(instrument)) and use not in self.settings.plugins:
             fix = "Ask the lab's keeper to list it under `plugins` in [serve] of lab.toml."
             raise InputError(f"`{use}` is a plugin that this lab does not open to agents.", fix, option="use")
-        return examine(use, instrument, protocol_folder)
+        return self._examiner(use, instrument, self.pinner.base)
 
     def _require_listed(self, repository: str, otherwise: str) -> None:
         plain = stays_inside(repository) and not any(part.startswith((".", "~")) for part in repository.split("/"))
@@ -80,7 +89,5 @@ class UploadPolicy:
             )
 
     @cached_property
-    def _checker(self) -> SandboxedChecker:
-        checker = SandboxedChecker(self.sandbox, [self.uploads, self.pinner.scratch])
-        self._stack.callback(checker.close)
-        return checker
+    def _examiner(self) -> Examiner:
+        return examining_in(self._stack, self.sandbox, [self.uploads, self.pinner.scratch])

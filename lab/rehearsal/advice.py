@@ -31,7 +31,7 @@ def _on_gate(gate: GatePower) -> Iterator[str]:
         if tally.kind in ("guard broke", "check unusable") and tally.rate.value > TOLERATED:
             yield f"`{tally.what}` would cost the verdict in {tally.rate.value:.0%} of runs, though the effect is real."
     if power.value < ENOUGH_POWER:
-        does = f"holds at the level of try {gate.number}" if gate.level else "passes"
+        does = f"holds at {gate.whose_level}" if gate.level else "passes"
         yield f"a real effect {does} only {power.value:.0%} of the time, and there is one verdict. Add rows or seeds."
     if false_passes.low > TOLERATED:
         yield (

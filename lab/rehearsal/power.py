@@ -98,7 +98,7 @@ def simulate(
     return GatePower(
         phase=phase.name,
         trials=done,
-        number=given.number if given else None,
+        number=given.number if given and not given.sealed else None,
         level=level,
         rows=max(map(row_count, layouts)),
         effect=counts[0].scenario(done),

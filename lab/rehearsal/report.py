@@ -65,12 +65,16 @@ class Scenario(Value):
 class GatePower(Value):
     phase: str
     trials: int  # Those that finished, at the effect and again at none.
-    number: int | None  # The try that it would be, if the protocol is confirmatory.
+    number: int | None  # The try that it would be, if it draws on a question's budget.
     level: float | None
     rows: int
     effect: Scenario  # `confirms` is the power.
     no_effect: Scenario  # `passes` is the false-pass rate.
     assumed: list[str]  # Guards that the simulation cannot reach, and takes to hold.
+
+    @property
+    def whose_level(self) -> str:
+        return f"the level of try {self.number}" if self.number else "the holdout's level"
 
 
 class Rehearsed(Value):

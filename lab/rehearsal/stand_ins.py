@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from instruments import Data, Handle, InputError, Table
+from instruments.data import find_column
 from instruments.errors import suggest
 from lab.advisor import RULES_VERSION, stages
 from lab.advisor.lineage import Tracer, cells_of
@@ -14,7 +15,7 @@ from lab.registration.pinning import Pinner
 from lab.registration.submission import Submission
 from lab.schema.draft import Input
 from lab.schema.errors import BadInput, Refused
-from lab.schema.plan import CodePin, DataPin, Pin, Plan, ResultPin, RowSet
+from lab.schema.plan import CodePin, DataPin, HoldoutPin, Pin, Plan, ResultPin, RowSet
 from lab.store.row_lists import RowLists
 from ledger import Blobs
 
@@ -75,15 +76,20 @@ def pin_stand_ins(
             raise _refusal(name, *shared[name])
         if name in stand_ins:
             pin, handle = stand_ins[name]
-            result.handles[name] = _in_place_of(draft.handles[name], handle)
+            result.handles[name] = _in_place_of(real, draft.handles[name], handle)
             if rows := _rows(pin):
-                result.scales[name] = _count(real, draft.handles[name]) / max(rows.count, 1)
+                whole = real.rows if isinstance(real, HoldoutPin) else _count(real, draft.handles[name])
+                result.scales[name] = whole / max(rows.count, 1)
         elif name in shared:
             result.barred[name] = f"`{name}` holds evaluation rows of {_owner(shared[name][0])}, and has no stand-in"
         elif isinstance(real, ResultPin):
             result.barred[name] = f"`{name}` is a real result, and has no stand-in"
+        elif isinstance(real, HoldoutPin) and not isinstance(draft.handles[name], Data):
+            result.barred[name] = f"`{name}` is a holdout with no sample, and has no stand-in"
         else:
             result.handles[name] = draft.handles[name]
+            if isinstance(real, HoldoutPin):  # Its sample.
+                result.scales[name] = real.rows / _count(real, draft.handles[name])
     for name in result.handles:
         result.rows |= rows.lists if (rows := _rows(pins[name])) else {}
     files = (one for rows in result.rows for one in (rows, *lists.pieces(rows)))
@@ -92,7 +98,7 @@ def pin_stand_ins(
 
 
 def _pin(plan: Plan, pinner: Pinner, name: str, stand_in: Input, blame: Blame) -> tuple[Pin, Handle]:
-    with_rows = [other for other, pin in plan.inputs.items() if _rows(pin) or isinstance(pin, ResultPin)]
+    with_rows = [other for other, pin in plan.inputs.items() if _rows(pin) or isinstance(pin, ResultPin | HoldoutPin)]
     if name not in with_rows:
         raise blame(name, f"the draft has no input `{name}` with rows.", suggest(name, with_rows))
     kind = "code" if isinstance(plan.inputs[name], CodePin) else "data"
@@ -112,9 +118,11 @@ def _count(pin: Pin, handle: Handle) -> int:
     return rows.count if (rows := _rows(pin)) else len(handle.frame()) if isinstance(handle, Table) else 0
 
 
-def _in_place_of(real: Handle, stand_in: Handle) -> Handle:
+def _in_place_of(pin: Pin, real: Handle, stand_in: Handle) -> Handle:
     if isinstance(real, Table) and isinstance(stand_in, Data):
-        return replace(stand_in, keys=real.keys, training=isinstance(real, Data) and real.training)
+        names = pin.labels if isinstance(pin, HoldoutPin) else pin.hidden if isinstance(pin, DataPin) else ()
+        hidden = tuple(filter(None, (find_column(name, stand_in.columns or ()) for name in names)))
+        return replace(stand_in, keys=real.keys, training=isinstance(real, Data) and real.training, hidden=hidden)
     return stand_in
 
 

@@ -41,6 +41,8 @@ def front_page(page: Page, view: FrontPage) -> None:
         page.say(f"{item.id} ({item.state}): {item.why}", 2, "yellow")
         _next(page, item.next, 4)
     questions(page, view.questions if view.protocols else [])
+    for holdout in view.holdouts:
+        page.say(holdout.wording)
     for seq in view.recoveries:
         page.say(f"Some entries were lost, and entry {seq} records it: see `lab verify`.", style="yellow")
     if view.unreported:

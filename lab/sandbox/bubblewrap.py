@@ -50,7 +50,7 @@ class Sandbox:
         settings = paths.settings()
         software = [*map(Path, (*_SYSTEM, *_SYSTEM_SETTINGS, sys.base_prefix, sys.prefix)), *settings.serve.readable]
         account = (Path.home(), platformdirs.user_data_path(), platformdirs.user_state_path())
-        secrets = (paths.root, paths.ledger, paths.runs, paths.served, paths.root / "holdouts", *account)
+        secrets = (paths.root, paths.ledger, paths.runs, paths.served, paths.holdouts, *account)
         limits = Limits(**settings.sandbox.model_dump(exclude_none=True))
         return cls(shutil.which("bwrap"), tuple(software), secrets, limits)
 

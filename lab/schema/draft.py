@@ -15,18 +15,27 @@ class Input(Value):
     data: str | None = Field(None, description="A file, a folder or an hf:// file.")
     code: str | None = Field(None, description="A file, a folder or an hf:// path.")
     result: str | None = Field(None, description="A table of another protocol, as ID/phase/step.table.")
+    holdout: Name | None = Field(None, description="Data that a reviewer sealed, which only the lab scores on.")
     subject: Prose | None = Field(None, max_length=200, description="A system under test with no weights to hash.")
     revision: str | None = Field(None, description="The model's branch, tag or commit on the hub.")
     rev: str | None = Field(None, min_length=1, description="The git commit, branch or tag of the code, such as HEAD.")
     rows: tuple[RowNumber, RowNumber] | None = Field(None, description="[start, stop) of the data.")
     training: StrictBool = Field(False, description="The data is learnt from, not evaluated on.")
+    hide: tuple[str, ...] = Field((), description="Columns of the data that programs are not given.")
+
+    @field_validator("hide", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if sum(bool(kind) for kind in (self.model, self.data, self.code, self.result, self.subject)) != 1:
-            raise ValueError("an input has exactly one kind\nGive `model`, `subject`, `data`, `code` or `result`.")
-        if not self.data and (self.rows or self.training):
-            raise ValueError("only data has `rows` and `training`\nRemove them.")
+        if sum(bool(kind) for kind in (self.model, self.data, self.code, self.result, self.subject, self.holdout)) != 1:
+            raise ValueError(
+                "an input has exactly one kind\nGive `model`, `subject`, `data`, `holdout`, `code` or `result`."
+            )
+        if not self.data and (self.rows or self.training or self.hide):
+            raise ValueError("only data has `rows`, `training` and `hide`\nRemove them.")
         if self.code and self.revision:
             raise ValueError("only a model has a `revision`\nFor a commit of code, write `rev`.")
         if self.rev and (not self.code or self.code.startswith("hf://")):

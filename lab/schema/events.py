@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from lab.schema.claim import Claim
-from lab.schema.plan import InstrumentPin, Plan, Snapshot
-from lab.schema.terms import Name
-from lab.schema.value import Value
+from lab.schema.plan import CodePin, InstrumentPin, Plan, Snapshot
+from lab.schema.terms import ERROR_RATE, Name
+from lab.schema.value import Value, digest
 
 Pins = dict[str, InstrumentPin]  # Of each `model NAME` and `instrument NAME`, as it is at the time.
 
@@ -169,6 +169,14 @@ class CellFinished(CellEvent):
     surprises: tuple[int, ...] = ()
 
 
+class TryFinished(CellEvent):
+    """All that is recorded of a cell on a holdout, until its part opens."""
+
+    kind = "try_finished"
+    passed: bool
+    commitment: str  # The hash of its `SealedResult`.
+
+
 class RunEnded(RunEvent):
     kind = "run_ended"
     outcome: Literal["finished", "interrupted", "over_budget"]
@@ -213,6 +221,86 @@ class Reviewed(SignedEvent):
     decision: Decision
     reason: str
     challenges: tuple[str, ...] = ()
+
+
+class HoldoutEvent(Event):
+    holdout: Name
+
+
+class SealedPart(Value):
+    commitment: str
+    rows: int
+    units: int
+
+
+class HoldoutSealed(HoldoutEvent, SignedEvent):
+    kind = "holdout_sealed"
+    file: str  # The name of each part, which gives its format.
+    columns: tuple[str, ...]
+    id: str
+    labels: tuple[str, ...]
+    cluster: str | None
+    tries: int = Field(ge=1)  # For each part.
+    parts: tuple[SealedPart, ...] = Field(min_length=1)
+    sample: Snapshot | None
+    sample_rows: int
+    scorer: CodePin | None
+    key: str  # The lab's public key at the time. With `nonce`, its private half gives the vault's secret.
+    nonce: str
+    advice: tuple[str, ...] = ()
+
+    @property
+    def level(self) -> float:
+        return ERROR_RATE / (len(self.parts) * self.tries)
+
+
+class HoldoutReviewed(HoldoutEvent, SignedEvent):
+    """It holds nothing sealed, since a refused proposal is recorded whole."""
+
+    kind = "holdout_reviewed"
+    decision: Literal["peek", "unseal"]
+    reason: str
+
+
+Stored = dict[str, Any]  # A `SealedResult` as it was hashed.
+
+
+class SealedResult(Value):
+    salt: str
+    steps: dict[str, Output]
+    crash: Crash | None
+    spent: Spent
+    withheld: tuple[str, ...]  # Steps whose tables and logs give labels away.
+
+    def without_labels(self) -> "SealedResult":
+        steps = {n: Output(metrics=one.metrics) if n in self.withheld else one for n, one in self.steps.items()}
+        crash = self.crash.replace(log=None) if self.crash and self.crash.step in self.withheld else self.crash
+        return self.replace(steps=steps, crash=crash)
+
+
+class PartOpened(HoldoutEvent):
+    kind = "part_opened"
+    part: int
+    results: dict[str, Stored]  # By cell.
+
+
+class RevealedPart(Value):
+    salt: str
+    sha256: str
+
+    @property
+    def commitment(self) -> str:
+        return digest([self.salt, self.sha256])
+
+
+class HoldoutRevealed(HoldoutEvent, RowsEvent):
+    kind = "holdout_revealed"
+    parts: tuple[RevealedPart, ...]
+    results: dict[str, Stored]
+    rows: dict[str, int]
+
+    def row_sets(self) -> dict[str, int]:
+        return self.rows
 
 
 class Claimed(Event):

@@ -83,6 +83,19 @@ class DataPin(Snapshot):
     columns: tuple[str, ...] | None
     units: int | None = None  # Of a table: its rows, less those that are pasted copies of another.
     exported: int | None = None  # If it holds one of the lab's own results, the entry at which that started.
+    hidden: tuple[str, ...] = ()  # Columns that programs are not given.
+
+
+class HoldoutPin(Value):
+    kind: Literal["holdout"] = "holdout"
+    name: str
+    columns: tuple[str, ...]
+    id: str
+    labels: tuple[str, ...]
+    cluster: str | None
+    rows: int  # In a part, give or take a cluster.
+    level: float
+    enforced: bool  # Its author had only a token to a served lab.
 
 
 class ResultPin(Value):
@@ -94,12 +107,16 @@ class ResultPin(Value):
     cells: dict[str, str]  # Each cell's table, by hash.
 
 
-Pin = Annotated[ModelPin | SubjectPin | ProgramPin | DataPin | CodePin | ResultPin, Field(discriminator="kind")]
+Pin = Annotated[
+    ModelPin | SubjectPin | ProgramPin | DataPin | HoldoutPin | CodePin | ResultPin, Field(discriminator="kind")
+]
 
 
 def separator(pin: Pin) -> str:
     """What leads from an input's name to a part of it, in a reference."""
-    return "." if isinstance(pin, DataPin | ResultPin) else "/" if isinstance(pin, CodePin) and pin.folder else ""
+    if isinstance(pin, DataPin | HoldoutPin | ResultPin):
+        return "."
+    return "/" if isinstance(pin, CodePin) and pin.folder else ""
 
 
 class Step(Value):
@@ -112,6 +129,7 @@ class Step(Value):
     phrases: dict[str, str] = {}  # Each gated metric in words, where the instrument has any.
     same_items: bool = False
     choices: tuple[dict[str, Scalar], ...] = Field((), exclude_if=operator.not_)  # As in `Outputs`.
+    reads_labels: bool = False  # Of a holdout, itself or through another step.
     provided: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)  # As in `Context`.
     secrets: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)  # Their names.
     max_retries: int = Field(default=0, exclude_if=operator.not_)
@@ -139,6 +157,7 @@ class Phase(Value):
     gate: Gate | None
     surprises: tuple[Check, ...]
     cells: tuple[Cell, ...]
+    sealed: bool = False  # It reads a holdout.
 
     @cached_property
     def cell(self) -> dict[str, Cell]:
@@ -181,6 +200,10 @@ class Plan(Preamble):
 
         chosen_among = {name for name in read(step for step in steps if step.choices) if not self.phase[name].gate}
         return chosen_among and chosen_among - read(step for step in steps if not step.choices)
+
+    @cached_property
+    def holdout(self) -> HoldoutPin | None:
+        return next((pin for pin in self.inputs.values() if isinstance(pin, HoldoutPin)), None)
 
     def cells(self) -> Iterator[tuple[Phase, Cell]]:
         return ((phase, cell) for phase in self.phases for cell in phase.cells)

@@ -19,6 +19,7 @@ from lab.schema.value import Value
 
 MAX_HOLM_CHECKS = 8  # Instruments give their intervals down to an eighth of alpha.
 DEFAULT_SEED = 0
+ERROR_RATE = 0.05  # Of each question, and of each holdout.
 FIRST_QUESTION = "main"  # The one that every lab starts with.
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from lab.queries.budget import QuestionView, TryView
 from lab.queries.front_page import FrontPage
+from lab.queries.holdouts import PartView, SealedView
 from lab.queries.status import CellStatus, CheckView, MetricView, ProtocolStatus
 
 MAX_CHARACTERS = 20_000
@@ -47,7 +48,7 @@ def brief(view: Any) -> Any:
             measured = "" if view.value is None else f" ({view.value!r})"
             bar = f"{view.comparison} {view.bar:.15g}"
             return f"{view.role} {view.metric} {bar}: {view.outcome}{measured}"
-        case TryView() | QuestionView():
+        case TryView() | SealedView() | QuestionView() | PartView():
             return view.wording
         case MetricView(low=None, reason=None):
             return view.value
@@ -86,7 +87,8 @@ def front_page(page: FrontPage) -> dict[str, Any]:
         name: {view.id: f"{view.state}: {view.title}" for view in views}
         for name, views in (("protocols", page.protocols), ("claims", page.claims))
     }
-    return _filled({**dict(page), **latest, "reviewers": list(page.reviewers.values())})
+    names = {"holdouts": [view.wording for view in page.holdouts], "reviewers": list(page.reviewers.values())}
+    return _filled({**dict(page), **latest, **names})
 
 
 def untitled(schema: Any) -> Any:

@@ -27,7 +27,7 @@ _INSTRUCTIONS = (
     "A referee for experiments: register a protocol, let the lab run and judge it, then claim what it showed. "
     "Verdicts are final and refusals are recorded. Call `guide` first."
 )
-_FOR_REVIEWERS = ("approve", "reject", "enrol", "question")
+_FOR_REVIEWERS = ("approve", "reject", "enrol", "question", "seal", "peek", "unseal")
 _log = logging.getLogger(__name__)
 
 

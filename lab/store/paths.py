@@ -13,6 +13,7 @@ class LabPaths:
     def __init__(self, root: Path) -> None:
         self.root, self.ledger, self.protocols, self.runs = root, root / "ledger", root / "protocols", root / "runs"
         self.blobs, self.queue = self.runs / "sha256", self.runs / "queue"
+        self.holdouts = root / "holdouts"  # Encrypted.
         self.served = root / "served"  # Exists once a token has been issued.
         self.uploads = self.served / "uploads"  # Holds a folder for each agent.
 

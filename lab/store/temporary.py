@@ -3,13 +3,16 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import platformdirs
 
 from instruments.command.workspace import remove
 from lab.store.paths import LabPaths
 from ledger import locks
+from ledger.account import APPLICATION
 
 
 @contextmanager
@@ -18,7 +21,18 @@ def temporary(paths: LabPaths) -> Iterator[Path]:
         with TemporaryDirectory(prefix="lab-") as folder:
             yield Path(folder).resolve()
         return
-    own = paths.runs.resolve() / "temporary" / secrets.token_hex(8)
+    with _inside(paths.runs.resolve() / "temporary") as own:
+        yield own
+
+
+def private() -> AbstractContextManager[Path]:
+    """For what is sealed. It lies with the account's own files, where no copy of the lab's folder takes it along."""
+    return _inside(platformdirs.user_state_path(APPLICATION).resolve() / "unsealed")
+
+
+@contextmanager
+def _inside(parent: Path) -> Iterator[Path]:
+    own = parent / secrets.token_hex(8)
     with locks.holding(own.with_suffix(".lock")):
         try:
             for other in own.parent.glob("*/"):

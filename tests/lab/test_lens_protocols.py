@@ -245,3 +245,19 @@ def test_a_bundle_without_shards_keeps_the_tables_that_they_were_joined_into(ben
     }
     with Lab.from_bundle(made.path) as lab:
         assert lab.results("long", "test.lens.readings").equals(bench.lab.results("long", "test.lens.readings"))
+
+
+def test_a_lens_is_judged_on_sealed_documents(bench, model):
+    file = protocol(bench, model, "sealed", {"test": validity("mean", ALWAYS)})
+    lines = (bench.folder / "corpus.jsonl").read_text().splitlines(keepends=True)
+    bench.lab.seal("texts", bench.write("sealed.jsonl", "".join(lines[100:164])), sample=4)
+    written = json.loads(file.read_text())
+    written["inputs"]["texts"] = {"holdout": "texts"}
+    with pytest.raises(BadInput, match="would be learnt from"):
+        bench.lab.check(
+            bench.write("learns.json", written | {"phases": {"test": validity("mean", ALWAYS, calibration="$texts")}})
+        )
+    bench.lab.register(bench.write("sealed.json", written))
+    assert bench.lab.run("sealed").state == "passed"
+    assert bench.lab.results("sealed", "test.lens.positions")["document"].nunique() == 30
+    assert "sealed" in bench.lab.report() and bench.lab.verify().ok

@@ -2,12 +2,13 @@
 
 import re
 
-from lab.advisor import RULES_VERSION, citations, replicas, stages
+from lab.advisor import RULES_VERSION, citations, holdouts, replicas, stages
 from lab.advisor.challenges import against_confirming, confirmed_by
 from lab.advisor.constants import constant
 from lab.advisor.contests import favours_new, heard_by
 from lab.advisor.figures import figure, known_cells
 from lab.advisor.records import BAD, OPEN, CellRecord, ClaimRecord
+from lab.advisor.rules import holdout
 from lab.advisor.sightings import reuse, way_to_prospective
 from lab.advisor.state import State
 from lab.schema import events
@@ -119,6 +120,8 @@ def _confirmable(state: State, cell: CellRecord, name: str, rules: int) -> None:
         raise refuse(f"{cell.path} is exploratory or has no gate", "Write `as: descriptive`.")
     if (stage := state.stage(cell)) != "passed":
         raise refuse(f"{cell.path} did not pass ({stage})", "Cite only the cells that passed, as ID/phase/cell.")
+    if not holdouts.is_open(state, cell):
+        raise refuse(f"the results of {cell.path} are still sealed", holdout.until_open(state, cell))
     if cell.path in progress.contests and not any(
         contest.new.path == cell.path and favours_new(state, contest) for contest in heard_by(state, cell.protocol)
     ):

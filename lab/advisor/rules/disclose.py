@@ -6,6 +6,7 @@ from lab.advisor import kinship
 from lab.advisor.contests import contests, favours_new, is_decided
 from lab.advisor.records import OPEN, CellRecord
 from lab.advisor.relations import ANSWERS, Pair, contestants, crashed, is_like, is_softer, new_parts, standing
+from lab.advisor.rules import holdout
 from lab.advisor.sightings import reuse
 from lab.advisor.state import State
 from lab.schema.errors import Refused
@@ -46,6 +47,8 @@ def _line(cell: CellRecord, relation: str, more: str = "") -> str:
 
 def way_forward(state: State, cell: CellRecord) -> str:
     """From a cell that has ended, for somebody who has not yet chosen."""
+    if cell.sealed:
+        return holdout.way_forward(state, cell)
     if crashed(state, cell):
         return (
             f"It ended without a metric. Mend the cause, and register under a new id with {_line(cell, 'amendment')}."

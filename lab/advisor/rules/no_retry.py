@@ -16,7 +16,7 @@ def no_twin(state: State, protocol: str, rules: int) -> None:
     for named, how in [*relations.items()] if rules >= 3 else ():  # It stands to a line as to the latest in it.
         relations = dict.fromkeys(state.ancestors(named, ANSWERS), how) | relations
     for cell in state.cells(protocol):
-        for twin in kinship.twins(state, cell) if cell.binding else ():
+        for twin in kinship.twins(state, cell) if cell.has_kin else ():
             stage = state.stage(twin)
             if stage not in OPEN and not twin.failure and stage not in ("passed", "failed", "invalid"):
                 continue

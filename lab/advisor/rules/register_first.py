@@ -58,6 +58,8 @@ def in_order(state: State, event: events.CellEvent) -> None:
                 return
             case events.StepFinished() | events.StepRetried() if event.step == due:
                 return
+            case events.TryFinished():
+                return
             case events.CellFinished() if (event.crash.step if event.crash else None) == due:
                 return
     raise Refused(RULE, f"{event.path} is not waiting for this result.", advise("Results come only from {run}."))

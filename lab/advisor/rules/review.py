@@ -17,7 +17,7 @@ def subject_of(state: State, name: str) -> tuple[str, int]:
     return (state.registration(name).hash, len(state.progress(name).reviews)) if state.has(name) else ("", 0)
 
 
-def _by_a_reviewer(state: State, event: events.SignedEvent) -> None:
+def by_a_reviewer(state: State, event: events.SignedEvent) -> None:
     reviewers = state.reviewers()
     if reviewers and event.signer not in reviewers:
         raise Refused(
@@ -30,7 +30,7 @@ def _by_a_reviewer(state: State, event: events.SignedEvent) -> None:
         raise Refused(RULE, "That key is not an enrolled reviewer's.", fix)
 
 
-def _current(holds: bool) -> None:
+def current(holds: bool) -> None:
     if not holds:
         raise Refused(
             RULE, "What was signed has changed in the meantime.", "Look at it again, then repeat the command."
@@ -38,16 +38,16 @@ def _current(holds: bool) -> None:
 
 
 def enrolment(state: State, event: events.Enrolled) -> None:
-    _by_a_reviewer(state, event)
+    by_a_reviewer(state, event)
     reviewers = state.reviewers()
-    _current(event.serial == len(reviewers))
+    current(event.serial == len(reviewers))
     if event.key in reviewers:
         raise Refused(RULE, f"That key is enrolled already, for {reviewers[event.key]}.", "Nothing needs doing.")
 
 
 def new_question(state: State, event: events.QuestionOpened) -> None:
-    _by_a_reviewer(state, event)
-    _current(event.serial == len(state.questions()))
+    by_a_reviewer(state, event)
+    current(event.serial == len(state.questions()))
     if event.name in state.questions():
         fix = f"A protocol joins it with `question: {event.name}`."
         raise Refused(RULE, f"The question {event.name} is open already.", fix, state.question(event.name).entry)
@@ -73,8 +73,8 @@ def decision(state: State, event: events.Reviewed, rules: int) -> None:
     claim = state.claim(event.subject)
     if not claim:
         registered(state, event.subject)
-    _by_a_reviewer(state, event)
-    _current((event.subject_hash, event.serial) == subject_of(state, event.subject))
+    by_a_reviewer(state, event)
+    current((event.subject_hash, event.serial) == subject_of(state, event.subject))
     if event.decision not in possible(state, event.subject):
         raise Refused(
             "surprise" if event.decision == "follow_up" else RULE,

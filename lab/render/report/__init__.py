@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lab.advisor.state import State
 from lab.queries.claims import claim_status
+from lab.queries.holdouts import holdout_view
 from lab.queries.log import LogEntry
 from lab.queries.numbers import count, number, with_interval
 from lab.queries.status import IsAlive, protocol_status
@@ -47,6 +48,7 @@ def report(state: State, entries: Sequence[LogEntry], blobs: Blobs, is_alive: Is
         {"figures": [figure.as_json() for figure in figures], "entries": [entry.as_json() for entry in entries]},
         claims=sorted(claims, key=lambda claim: bool(claim.note)),
         protocols=protocols,
+        holdouts=[holdout_view(state, name) for name in state.listed("holdouts")],
         entries=entries,
         tally=Counter(view.state for view in protocols),
         unfolded=len(protocols) <= MOST_UNFOLDED,

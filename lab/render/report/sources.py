@@ -12,7 +12,7 @@ from lab.advisor.records import CellRecord
 from lab.advisor.state import State
 from lab.queries.log import LogEntry
 from lab.schema import references
-from lab.schema.events import Output, StepFinished
+from lab.schema.events import Output, PartOpened, StepFinished
 from lab.schema.plan import Cell, ModelPin, Plan, ResultPin, Step
 from lab.store.outputs import table_of
 from ledger import Blobs
@@ -57,6 +57,9 @@ class Sources:
             for entry in entries
             if entry.kind == StepFinished.kind
         }
+        for entry in (entry for entry in entries if entry.kind == PartOpened.kind):
+            results = entry.body["results"].items()
+            self._finished |= {(path, step): entry.seq for path, result in results for step in result["steps"]}
         self._spent = {entry.body["protocol"]: entry.seq for entry in entries if "spent" in entry.body}
 
     def of_spending(self, protocol: str) -> int:
