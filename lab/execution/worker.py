@@ -1,6 +1,7 @@
 """A worker process. It lives through a run, so that what its instruments load stays loaded."""
 
 import errno
+import gc
 import os
 import sys
 import traceback
@@ -48,6 +49,7 @@ def _answer(task: Task, folder: Path, connection: Connection) -> tuple[str, Any]
 
 
 if __name__ == "__main__":
+    gc.set_threshold(700, 10, 100)  # At 10, importing torch would search every object again and again.
     channel = int(sys.argv[1])
     os.set_inheritable(channel, False)
     try:
