@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from lab.execution.secrets import struck_out
 from lab.store.readable import readable_parts
 
 Rule = tuple[str, re.Pattern[bytes]]  # What it finds, and how. A group, if there is one, is the part to strike out.
@@ -96,15 +97,8 @@ class Leaks:
     def redact(self, text: bytes, *, is_log: bool = False) -> tuple[bytes, list[str]]:
         """The text with each find struck out, and their kinds."""
         rules = [*[_DUMPED] * bool(_DUMP.search(text)), *self._in_logs] if is_log else self._sure
-        spans = sorted(
-            (*match.span(pattern.groups), kind) for kind, pattern in rules for match in pattern.finditer(text)
-        )
-        kept, position = [], 0
-        for start, stop, _ in spans:
-            if start >= position:
-                kept += [text[position:start], b"[redacted]"]
-            position = max(position, stop)
-        return b"".join([*kept, text[position:]]), sorted({kind for *_, kind in spans})
+        found = [(match.span(pattern.groups), kind) for kind, pattern in rules for match in pattern.finditer(text)]
+        return struck_out(text, (span for span, _ in found)), sorted({kind for _, kind in found})
 
 
 def _literal(text: str) -> bytes:

@@ -47,12 +47,7 @@ class Redactor:
         return any(len(form) >= _TELLING and form in data for form in self._forms)
 
     def whole(self, data: bytes) -> bytes:
-        kept, position = [], 0
-        for start, stop in self._spans(data):
-            if start >= position:
-                kept += [data[position:start], MARK]
-            position = max(position, stop)
-        return b"".join([*kept, data[position:]])
+        return struck_out(data, self._spans(data))
 
     def part(self, data: bytes) -> tuple[bytes, bytes]:
         """Of a stream: what can be written now, and an end that may begin a secret, to be put before what follows."""
@@ -69,6 +64,15 @@ class Redactor:
             for start in (match.start() for match in re.finditer(re.escape(beginning), data)):
                 spans.append((start, start + max(_shared(form, data[start : start + len(form)]) for form in forms)))
         return sorted(spans)
+
+
+def struck_out(data: bytes, spans: Iterable[tuple[int, int]]) -> bytes:
+    kept, position = [], 0
+    for start, stop in sorted(spans):
+        if start >= position:
+            kept += [data[position:start], MARK]
+        position = max(position, stop)
+    return b"".join([*kept, data[position:]])
 
 
 def _shared(form: bytes, data: bytes) -> int:
