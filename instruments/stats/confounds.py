@@ -12,7 +12,6 @@ from instruments import Context, InputError, Metric, MetricSpec, Outputs, Result
 from instruments.stats.base import SAMPLE, Bootstrapped, counts
 from instruments.stats.conditions import TwoConditions
 from instruments.stats.options import Names, Unusable, require_columns
-from instruments.stats.rank_correlation import spearman_metric
 from instruments.stats.rates import Rates
 
 if TYPE_CHECKING:
@@ -101,7 +100,8 @@ class Confounds(TwoConditions, Bootstrapped):
     def _rho(self, name: str, sample: CovariateSample, rates: Rates) -> Metric:
         import numpy as np
 
-        from instruments.stats.rounding import differences
+        from instruments.stats.ranks import spearman_metric
+        from instruments.stats.rounding import differences, tied
         from instruments.stats.rows import effective_count, require_varying
 
         clusters, *crossed = sample.units
@@ -116,7 +116,7 @@ class Confounds(TwoConditions, Bootstrapped):
             )
         except Unusable as problem:
             return Metric.invalid(str(problem))
-        return spearman_metric(self, x, y, clusters, rates)
+        return spearman_metric(self, tied(x), tied(y), clusters, rates)
 
 
 def _stem(column: str) -> str:

@@ -1,4 +1,4 @@
-"""Spearman's rho for a whole batch of cluster resamples, with one sort.
+"""Spearman's rho and its interval, from a whole batch of cluster resamples with one sort.
 
 A resample only changes how often each row counts. A value's midrank is then the weight below it plus half its own,
 which a running sum over the sorted distinct values gives.
@@ -6,11 +6,17 @@ which a running sum over the sorted distinct values gives.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.sparse import csr_array
 
-from instruments.stats.resampling import BATCH_NUMBERS
-from instruments.stats.rows import Codes, Floats
+from instruments import Metric
+from instruments.stats.base import Bootstrapped
+from instruments.stats.rates import Rates, widest
+from instruments.stats.resampling import BATCH_NUMBERS, all_alike, bounds, replicate
+from instruments.stats.rows import Codes, Floats, effective_count
+from instruments.stats.student import skew_of, widened
 
 # numpy's cumsum adds one number at a time. So sorted values are cut into runs of this length, which advance side by
 # side as whole-array additions.
@@ -43,6 +49,59 @@ class Spearman:
         with np.errstate(invalid="ignore"):
             rho: Floats = np.clip(cross / np.sqrt(spreads), -1, 1)
         return rho
+
+
+def spearman_metric(
+    step: Bootstrapped,
+    x: Floats,
+    y: Floats,
+    clusters: Codes,
+    rates: Rates,
+    progress: Callable[[float], None] = lambda _share: None,
+) -> Metric:
+    """Of values that are `tied`."""
+    sizes = np.bincount(clusters)
+    spearman, effective = Spearman(x, y, clusters), effective_count(sizes)
+    rho = float(spearman(np.ones((1, len(sizes))))[0])
+    replicates = replicate(spearman, len(sizes), step.resamples, step.seed, width=spearman.width, progress=progress)
+    # Percentiles allow for the skew of single rows well enough, but not for a few clusters that disagree.
+    skew = skew_of(np.bincount(clusters, influence(x, y)).astype(float), sizes) * (len(sizes) < len(x))
+    is_coarse = any(2 * np.unique(column, return_counts=True)[1].max() >= len(column) for column in (x, y))
+    lowered, raised = (_with_unseen_rows(step, x, y, clusters, sign) if is_coarse else replicates for sign in (-1, 1))
+
+    def ends(usable: Floats, rate: float) -> tuple[float, float]:
+        # No resample holds what the sample missed, and n units miss all but a share rate^(1/n) at that rate.
+        if all_alike(usable, 1):  # The clusters that it missed could be the opposite.
+            seen = rate ** (1 / effective)
+            intervals = [(seen * (rho + 1) - 1, seen * (rho - 1) + 1)]
+        else:  # The rows that it missed could be unrelated.
+            diluted = rho * rate ** (1 / len(x))
+            intervals = [
+                (diluted, diluted),
+                widened(rho, bounds(usable, effective, rate), rate, sizes, skew, is_bounded=True),
+            ]
+        if is_coarse:
+            intervals.append((bounds(lowered, effective, rate)[0], bounds(raised, effective, rate)[1]))
+        low, high = widest(*intervals)
+        return max(low, -1), min(high, 1)
+
+    return step.interval(rho, replicates, effective, rates, ends)
+
+
+def _with_unseen_rows(step: Bootstrapped, x: Floats, y: Floats, clusters: Codes, sign: int) -> Floats:
+    """Replicates with a made-up row in each of the two corners that pull rho this way.
+
+    Where half of a column is one value, rho hangs on rare cells, such as two raters' one disagreement or none. For two
+    binary columns this is what Fisher's exact test does (Altham).
+    """
+    count, corners = clusters.max() + 1, ([x.min(), x.max()], [y.min(), y.max()][::sign])
+    spearman = Spearman(np.r_[x, corners[0]], np.r_[y, corners[1]], np.r_[clusters, count, count + 1])
+    generator = np.random.default_rng([step.seed, 1])  # Apart from the clusters' stream.
+
+    def statistic(weights: Floats) -> Floats:
+        return spearman(np.hstack([weights, generator.exponential(size=(len(weights), 2))]))
+
+    return replicate(statistic, count, step.resamples, step.seed, width=spearman.width)
 
 
 def influence(x: Floats, y: Floats) -> Floats:
