@@ -44,7 +44,7 @@ def finding(state: State, cell: CellRecord) -> Finding:
         "Comparisons": _comparisons(state, cell) if phase.gate.cells == "each" else "",
         "Intervals": _intervals(cell, [planned.step(check.step) for check in phase.gate.checks], plan),
         "Rows": " ".join(_rows(state, cell)),
-        "Data and scoring": sealed_facts.who(state, cell) if cell.sealed else _who(cell, steps),
+        "Data and scoring": sealed_facts.who(state, cell) if cell.sealed else _who(state, cell, steps),
         "Attempts": " ".join(_attempts(state, cell)),
         "Advice at registration": " ".join(state.registration(cell.protocol).advice),
         "Decisions": " ".join(review.wording for review in state.progress(cell.protocol).reviews),
@@ -201,8 +201,15 @@ def _rows(state: State, cell: CellRecord) -> Iterator[str]:
         yield f"{count(others, 'other system')} had been run on them."
 
 
-def _who(cell: CellRecord, steps: Steps) -> str:
-    own = [(plan, step) for plan, step in steps if plan.traits[step.use].runs_code]
+def _who(state: State, cell: CellRecord, steps: Steps) -> str:
+    own = [(plan, step) for plan, step in steps if plan.traits[step.use].runs_code_with(step.options)]
+    marking = [(plan, step) for plan, step in steps if plan.traits[step.use].scores]
+    nearest = (one for one in cell.profile.steps if one.part in {*cell.profile.scorers} & {*cell.profile.sources})
+    if marking and all(state.plan(one.protocol).traits[one.use].scores for one in nearest):
+        if not (scorers := [one for one in marking if one in own]):
+            metrics = _listed(f"`{step.options.get('metric', step.use)}`" for _, step in marking)
+            return f"The author held the data, and the lab did the scoring, by {metrics}.{_answers(marking, own)}"
+        own = scorers
     if not own and cell.profile.models:
         return "The author held the data, and the lab's instruments did the scoring."
     if not own:
@@ -210,6 +217,18 @@ def _who(cell: CellRecord, steps: Steps) -> str:
     programs = _listed(member or pin.name for pin, member, _ in _pins(own) if isinstance(pin, CodePin))
     held = "held the data" if cell.profile.rows else "made the data"
     return f"The author {held} and did the scoring, with their own code{f' ({programs})' * bool(programs)}."
+
+
+def _answers(marking: Steps, programs: Steps) -> str:
+    """Whether programs were given the file of the truth with the answers in it."""
+    given, hidden = [pin for pin, _, _ in _pins(programs) if isinstance(pin, DataPin)], []
+    truths = ((plan, text) for plan, step in marking for text in references.references_in(step.options.get("truth")))
+    for plan, text in truths:
+        truth = references.parse(text, plan.separators)
+        if isinstance(truth, references.InputReference) and isinstance(pin := plan.inputs[truth.name], DataPin):
+            copies = (one for one in given if one.rows.sha256 == pin.rows.sha256)
+            hidden += [truth.column.casefold() in map(str.casefold, one.hidden) for one in copies]
+    return f" The answers were {'' if all(hidden) else 'NOT '}hidden from their programs." if hidden else ""
 
 
 def _is_carried(state: State, protocol: str, origin: CellRecord, step: str) -> bool:

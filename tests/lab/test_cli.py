@@ -123,8 +123,18 @@ def test_the_benchmark_template_goes_from_new_to_a_confirmed_claim(bench, lab):
     [advice] = lab("register", "benchmark/protocol.yaml", "--json")[1]["advice"]
     assert "questions.csv begins with a byte-order mark" in advice
     assert lab("run", "benchmark")[0] == 0
-    assert bench.claim("confirmed", "benchmark/test").state == "shipped"
+    claim = bench.claim("confirmed", "benchmark/test")
+    told = claim.statements[0].findings[0].facts["Data and scoring"]
+    assert claim.state == "shipped" and "the lab did the scoring, by `accuracy`. The answers were hidden" in told
     assert lab("new", "benchmark")[0] == 2
+
+
+def test_the_benchmark_templates_solver_cannot_copy_the_answers(bench, lab):
+    lab("new", "benchmark")
+    solver = Path("benchmark/solve.py")
+    solver.write_text(solver.read_text().replace('solve(row["question"])', 'row.get("answer", 0)'))
+    bench.lab.register("benchmark/protocol.yaml")
+    assert bench.lab.run("benchmark").cells[0].metrics["score.estimate"].value == 0
 
 
 def heavy_imports(bench, *arguments):

@@ -4,7 +4,7 @@ import pytest
 
 from lab import Lab
 from tests.lab.bench import after, refused
-from tests.lab.study import Study, gate, items, program
+from tests.lab.study import OWN_WORK, Study, facts, gate, items, program
 
 GUESSER = """import csv, sys
 rows = list(csv.DictReader(open(sys.argv[1])))
@@ -29,15 +29,29 @@ def version(study, edit="", judge=None, metric="accuracy", code=GUESSER, **more)
     return {"phases": {"steps": steps, "gate": gate()}, "code": code, "edit": edit, "inputs": inputs, **more}
 
 
-@pytest.mark.parametrize(("judge", "changed"), [(None, {"metric": "exact_match"}), (JUDGE, {"judge": f"{JUDGE}#"})])
-def test_a_new_program_is_an_iteration_and_a_new_measure_is_not(study, judge, changed):
+@pytest.mark.parametrize(
+    ("judge", "changed", "told"),
+    [
+        (None, {"metric": "exact_match"}, "the lab did the scoring, by `accuracy`. The answers were NOT hidden"),
+        (JUDGE, {"judge": f"{JUDGE}#"}, f"{OWN_WORK}, with their own code (judge.py)."),
+    ],
+    ids=["metric", "scorer"],
+)
+def test_a_new_program_is_an_iteration_and_a_new_measure_is_not(study, judge, changed, told):
     assert study.run("first", items(1, 50), **version(study, "small", judge)).state == "failed"
     line = after("first", "iteration")
     with refused("disclose", "what scores test/main has changed"):
         study.check("second", items(2, 80), **version(study, "large", after=line, **changed))
     status = study.run("second", items(2, 80), **version(study, "large", judge, after=line))
     assert status.cells[0].metrics["score.estimate"].value == 0.8
-    study.assert_confirmed("second", signatures=0)
+    assert told in facts(study.assert_confirmed("second", signatures=0))["Data and scoring"]
+
+
+def test_a_program_that_writes_the_truth_has_scored_itself(study):
+    options = version(study)
+    options["phases"]["steps"]["mark"]["truth"] = "$predict.guesses.guess"
+    assert study.run("circular", items(1, 10), **options).state == "passed"
+    assert facts(study.confirm("circular"))["Data and scoring"] == f"{OWN_WORK}, with their own code (system.py)."
 
 
 def test_a_program_that_skips_rows_is_wrong_on_them(study):

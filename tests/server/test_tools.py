@@ -19,7 +19,7 @@ from tests.docs.pages import page as manual
 from tests.lab.bench import SCORE, command
 from tests.server.clients import in_process, launched, over_http, over_stdio, serving
 
-PROTOCOL, SCRIPT, AFTER, CLAIM = re.findall(r"```\w+\n(.*?)```", GUIDE.read_text(), re.DOTALL)
+PROTOCOL, SCRIPT, _ON_A_HOLDOUT, AFTER, CLAIM = re.findall(r"```\w+\n(.*?)```", GUIDE.read_text(), re.DOTALL)
 
 
 def points(first, right, count=10):

@@ -5,16 +5,16 @@ budget: {minutes: 10}
 
 inputs:
   solver: {code: solve.py}
-  questions: {data: questions.csv}  # `rows: [start, stop]` keeps some back for a replication.
+  # The solver gets the file without the hidden column. `rows: [start, stop]` keeps some back for a replication.
+  questions: {data: questions.csv, hide: [answer]}
 
 phases:
   test:
     steps:
-      # The program writes one row per question, and the lab works out the score and its interval.
-      solve: {use: command, run: [python3, $solver, $questions], tables: {answers: answers.csv}}
-      score: {use: proportion, x: $solve.answers.right}
+      solve: {use: command, run: [python3, $solver, $questions], tables: [guesses.csv]}
+      # The lab marks every question, and one that the solver skips is wrong. `lab instruments score` lists the metrics.
+      mark: {use: score, predictions: $solve.guesses.guess, truth: $questions.answer, id: question, metric: accuracy}
+      score: {use: proportion, x: $mark.rows.score}
     gate:
       checks:
         - {metric: score.estimate.low, above: 0.8}
-      guards:
-        - {metric: score.rows, at_least: 40}  # A program that skips the hard questions does not pass.

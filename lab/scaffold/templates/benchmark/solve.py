@@ -12,9 +12,9 @@ def solve(question: str) -> str:
 
 with (
     Path(sys.argv[1]).open(encoding="utf-8-sig", newline="") as questions,  # Spreadsheets add a byte-order mark.
-    Path("answers.csv").open("w", encoding="utf-8", newline="") as answers,
+    Path("guesses.csv").open("w", encoding="utf-8", newline="") as guesses,
 ):
-    writer = csv.writer(answers)
-    writer.writerow(["question", "right"])
+    writer = csv.writer(guesses)
+    writer.writerow(["question", "guess"])
     for row in csv.DictReader(questions):
-        writer.writerow([row["question"], int(solve(row["question"]) == row["answer"])])
+        writer.writerow([row["question"], solve(row["question"])])
