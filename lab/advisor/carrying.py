@@ -8,7 +8,7 @@ from lab.schema import references
 from lab.schema.plan import Cell, Phase, Plan, Step
 from lab.schema.references import InputReference, StepReference
 
-_PLAIN_PINS = ("model", "subject", "data", "code", "result")  # Those that say all that a step is given.
+_PLAIN_PINS = ("model", "subject", "program", "data", "code", "result")  # Those that say all that a step is given.
 
 
 def carry_over(changes: Changes, plan: Plan) -> None:
@@ -87,6 +87,7 @@ def _is_fed_alike(state: State, plan: Plan, old: Plan, was: CellRecord, name: st
 def _pinned(plan: Plan, at: CellRecord, step: Step) -> object:
     options = {name: value for name, value in step.options.items() if step.roles.get(name) != "attempts"}
     is_seeded = references.SEED in references.references_in(options)
+    pins = (plan.inputs[read.name] for read in _reads(plan, step) if isinstance(read, InputReference))
     return (
         step.name,
         step.use,
@@ -94,7 +95,7 @@ def _pinned(plan: Plan, at: CellRecord, step: Step) -> object:
         # As text, in which `true` is not 1. An option that is left unset does not count, as in a method.
         sorted((name, repr(value)) for name, value in options.items() if value not in (None, [], {})),
         plan.seed_of(plan.phase[at.phase].cell[at.name]) if is_seeded else None,
-        [plan.inputs[read.name] for read in _reads(plan, step) if isinstance(read, InputReference)],
+        [pin.replace(commit=None) if pin.kind == "code" else pin for pin in pins],  # Only the files count.
     )
 
 

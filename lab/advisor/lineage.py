@@ -19,6 +19,7 @@ from lab.schema.plan import (
     ModelPin,
     Phase,
     Plan,
+    ProgramPin,
     ResultPin,
     RowSet,
     Step,
@@ -194,6 +195,8 @@ class Tracer:
                     own.add_rows(pin.rows, own.other_rows)
                 entry_point = pin.files.get(reference.member, reference.member)
                 return f"$code {_fingerprint(sorted(pin.files.values()))} {entry_point}", None
+            case ProgramPin():
+                return f"$program {pin.key}", None
             case ResultPin():
                 return f"$.{pin.table}.{reference.column}", self._result(pin)
 

@@ -12,10 +12,11 @@ from lab.registration import catalogue
 from lab.registration.binding import Subject
 from lab.registration.model_pins import hash_files
 from lab.registration.pinning import files_under, handle_of, holdout_handle
+from lab.registration.program_paths import path_of
 from lab.schema.errors import BadInput
 from lab.schema.events import Pins
 from lab.schema.fixes import advise
-from lab.schema.plan import HoldoutPin, ModelPin, Plan, ResultPin, Snapshot, SubjectPin
+from lab.schema.plan import HoldoutPin, ModelPin, Plan, ProgramPin, ResultPin, Snapshot, SubjectPin
 from lab.store.journal import Journal
 from lab.store.outputs import result_table
 from lab.store.paths import LabPaths
@@ -42,6 +43,8 @@ class Inputs(dict[str, Handle]):
             self[name] = self._revealed(pin)
         elif isinstance(pin, SubjectPin):
             self[name] = Subject(name=pin.name)
+        elif isinstance(pin, ProgramPin):
+            self[name] = Subject(name=path_of(pin, self._paths))
         elif isinstance(pin, ModelPin):
             self[name] = handle_of(pin, self._model(pin))
         else:

@@ -13,8 +13,8 @@ from instruments.errors import suggest
 from lab.advisor import RULES_VERSION, stages
 from lab.advisor.records import OPEN
 from lab.advisor.state import State
-from lab.registration import same_models
-from lab.registration.binding import Yield
+from lab.registration import program_paths, same_models
+from lab.registration.binding import Subject, Yield
 from lab.registration.compiler import Compiler, Examiner, blaming, examine
 from lab.registration.holdout_pins import pin_holdout
 from lab.registration.holdout_steps import scorer_input
@@ -27,7 +27,7 @@ from lab.sandbox.bubblewrap import Sandbox
 from lab.schema import events
 from lab.schema.draft import Draft
 from lab.schema.fixes import advise
-from lab.schema.plan import HoldoutPin, Pin, Plan, ResultPin
+from lab.schema.plan import HoldoutPin, Pin, Plan, ProgramPin, ResultPin
 from lab.schema.value import digest
 from lab.store.journal import Journal
 from lab.store.outputs import result_table, table_path
@@ -77,6 +77,9 @@ class Submission:
             with TemporaryDirectory(dir=link.parent) as scratch:
                 Path(scratch, "link").symlink_to(folder)
                 Path(scratch, "link").replace(link)
+        for name, pin in self.plan.inputs.items():
+            if isinstance(pin, ProgramPin) and isinstance(program := self.handles[name], Subject):
+                program_paths.remember(self.paths, program.name)
         self._stored = True
 
 
@@ -93,7 +96,7 @@ def overlaps_with_record(state: State, cache: OverlapCache, own: list[str], unst
 @contextmanager
 def submitted(file: Path, paths: LabPaths, journal: Journal) -> Iterator[Submission]:
     source = Source.read(file)
-    draft = source.parse(Draft)
+    draft, programs = program_paths.without_paths(source.parse(Draft))
     if draft.budget.dollars and not paths.settings().prices:
         fix = "Under [prices] in lab.toml, give dollars per hour, as in `cpu = 0.05`."
         raise source.error(("budget", "dollars"), "this lab has no prices to count dollars by.", fix)
@@ -134,6 +137,8 @@ def submitted(file: Path, paths: LabPaths, journal: Journal) -> Iterator[Submiss
                 enforced = bool(policy and policy.uploads.name == journal.actor)
                 for one, pinned in journal.read(partial(pin, enforced=enforced)).items():
                     pins[one], handles[one] = pinned
+        for name, path in programs.items():
+            pins[name], handles[name] = program_paths.pin_of(path), Subject(name=path)
         examiner: Examiner = examine
         if policy:
             examiner = policy.examine

@@ -77,6 +77,7 @@ class Sandbox:
         *,
         writable: Iterable[Path] = (),
         readable: Iterable[Path] = (),
+        software: Iterable[Path] = (),
         gpu: bool = False,
         report: Path | None = None,
     ) -> list[str]:
@@ -93,7 +94,7 @@ class Sandbox:
             *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
             *self._software_mounts(),
             *(_gpu_mounts() if gpu else ("--remount-ro", "/proc")),  # CUDA names its threads through /proc.
-            *(word for path in readable for word in ("--ro-bind", str(path), str(path))),
+            *(word for path in (*readable, *software) for word in ("--ro-bind", str(path), str(path))),
             *(word for path in changeable for word in ("--bind", path, path)),
             *(word for name, value in variables.items() for word in ("--setenv", name, value)),
             *("--chdir", str(folder), "--", *arguments),

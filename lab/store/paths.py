@@ -39,6 +39,10 @@ class LabPaths:
         """Leads to a model's folder. It is kept out of the ledger, which should hold no path of this machine."""
         return self.runs / "models" / sha256
 
+    def program_path(self, key: str) -> Path:
+        """Holds the path of an interpreter, for the same reason."""
+        return self.runs / "programs" / key
+
     def settings(self) -> Settings:
         return read_settings(self.root / SETTINGS_FILE)
 

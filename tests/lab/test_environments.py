@@ -1,12 +1,15 @@
 """Environments that the lab builds, and interpreters that a protocol names by their paths."""
 
+import json
 import shutil
 import subprocess
 import sys
+import tarfile
 
 import pytest
 
 from lab import BadInput, EnvironmentFailed
+from lab.server.tokens import Tokens
 from tests.command.wheels import PACKAGE, PROJECT, PYPROJECT, lock, use_wheels, wheel
 from tests.lab.bench import SCORE
 
@@ -20,7 +23,7 @@ def machine(tmp_path, monkeypatch):
 
 
 def built(machine):
-    return {path.parent: path.stat().st_mtime_ns for path in machine.glob("cache/prereg-lab/environments/*/built.json")}
+    return {one.with_suffix(""): one.stat().st_mtime_ns for one in machine.glob("cache/prereg-lab/environments/*.json")}
 
 
 def project(bench, files=PROJECT, *, locked=True):
@@ -176,3 +179,78 @@ def test_a_program_that_the_environment_lacks_spends_nothing(bench, machine, pro
     with pytest.raises(EnvironmentFailed, match=message):
         bench.lab.run("p")
     assert bench.lab.status("p").state == "registered"
+
+
+@pytest.fixture
+def agent(bench):
+    """Writes where an agent's uploads go, in a lab that is served."""
+    Tokens(bench.lab.paths).issue("agent")
+    bench.folder = bench.lab.paths.uploads / "agent"
+    return bench
+
+
+def test_a_served_lab_runs_what_was_installed_only_in_the_sandbox_where_it_cannot_be_changed(agent, machine):
+    mark = machine / "ran outside"
+    at_start = f"import os; os.path.isdir({str(machine / 'wheels')!r}) and open({str(mark)!r}, 'w')"
+    wheel(machine / "wheels", "tiny", files={"start.pth": at_start})
+    train = PROJECT["train.py"] + "\nimport os, tiny\nassert not os.access(os.path.dirname(tiny.__file__), os.W_OK)"
+    project(agent, PROJECT | {"train.py": train})
+    project(agent, {"uv.toml": 'find-links = ["absent"]', ".python-version": "./train.py"}, locked=False)
+    assert accuracy(agent, "p") == 0.11
+    assert not mark.exists()
+    [environment] = built(machine)
+    subprocess.run([environment / "bin" / "python", "-c", ""], check=True)
+    assert mark.exists()
+
+
+def test_a_served_lab_builds_no_source_distribution(agent, machine):
+    mark, source = machine / "built", machine / "source-1.0"
+    source.mkdir()
+    (source / "pyproject.toml").write_text('[build-system]\nrequires = []\nbuild-backend = "b"\nbackend-path = ["."]')
+    (source / "b.py").write_text(f"open({str(mark)!r}, 'w')")
+    with tarfile.open(machine / "wheels" / "source-1.0.tar.gz", "w:gz") as archive:
+        archive.add(source, source.name)
+    project(agent, {"requirements.txt": "source==1.0", "train.py": ""}, locked=False)
+    agent.lab.register(protocol(agent, "p", REQUIREMENTS))
+    with pytest.raises(EnvironmentFailed, match="nothing is spent"):
+        agent.lab.run("p")
+    assert not mark.exists()
+
+
+def test_a_served_lab_takes_no_address_path_or_commit_from_an_author(agent, machine):
+    wheel(project(agent) / "vendor", "own")
+    there = (machine / "wheels").as_uri()
+    lines = [f"--index-url {there}", f"-f{there}", "--no-binary :all:", f"own @ git+{there}", "tiny===${HOME}"]
+    lines += [
+        "vendor/own-1.0-py3-none-any.whl",
+        f"tiny @ {there}/tiny-1.0-py3-none-any.whl",
+        f"-r {machine}/settings.toml",
+    ]
+    for line in lines:
+        agent.write("project/requirements.txt", line)
+        with pytest.raises(BadInput, match=r"The environment (asks for|needs)"):
+            agent.lab.check(protocol(agent, "p", REQUIREMENTS))
+    with (agent.folder / "project" / "uv.lock").open("a") as file:
+        file.write(f'[[package]]\nname = "own"\nversion = "1.0"\nsource = {{ url = "{there}/own.whl" }}\n')
+    with pytest.raises(BadInput, match="`own` from a file or an address"):
+        agent.lab.check(file := protocol(agent, "p"))
+    file.write_text(file.read_text().replace('"code": "project"', '"code": "project", "rev": "HEAD"'))
+    with pytest.raises(BadInput, match="Uploaded code has no commits"):
+        agent.lab.check(file)
+
+
+def test_an_interpreters_path_runs_and_stays_out_of_the_ledger_and_a_bundle_uses_the_one_on_path(bench, tmp_path):
+    python = tmp_path / "private" / "bin" / "python3"
+    python.parent.mkdir(parents=True)
+    python.symlink_to(sys._base_executable)
+    script = f"import os, sys; print(sys.executable)\n{SCORE}"
+    lines = [[python, "$script", 1], ["timeout", 60, "$python", "$script", 1], ["sh", "-c", f"{python} ${{script}} 1"]]
+    steps = {f"s{at}": {"use": "command", "run": line, "metrics": ["accuracy"]} for at, line in enumerate(lines)}
+    phases = json.loads(json.dumps({"test": {"for_each": {"python": [python]}, "steps": steps}}, default=str))
+    assert bench.run("p", phases, script=script, kind="exploratory").state == "done"
+    assert bench.cli("show", "p", "--logs").stdout.count(str(python)) == 3
+    assert '"python3"' in ledger_text(bench)
+    assert "private" not in ledger_text(bench)
+    bench.lab.bundle(bundle := tmp_path / "record.zip")
+    python.unlink()
+    assert bench.cli("reproduce", "--bundle", bundle, "--full", "--run-code").returncode == 0

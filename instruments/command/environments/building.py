@@ -24,7 +24,7 @@ from instruments.command.environments.requirements import add_lines
 from instruments.command.inside.probe import installed
 from instruments.command.workspace import remove
 
-_RECORD = "built.json"  # Written last.
+_RECORD = ".json"  # Written last, and beside the folder, where no wheel can put it.
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def _packages_in(folder: Path) -> list[str]:
 def _intact(folder: Path) -> Built | None:
     """Not if its Python is gone, or a program has since installed or removed a package."""
     with suppress(FileNotFoundError, ValueError):
-        record = json.loads((folder / _RECORD).read_bytes())
+        record = json.loads(folder.with_suffix(_RECORD).read_bytes())
         if (built := Built(folder, record["about"])).python.exists() and record["listing"] == _packages_in(folder):
             return built
     return None
@@ -87,6 +87,7 @@ def _intact(folder: Path) -> Built | None:
 
 def _build(recipe: Recipe, folder: Path) -> Built:
     """uv works in an empty folder, so that it reads no settings of the author's."""
+    folder.with_suffix(_RECORD).unlink(missing_ok=True)
     remove(folder)
     variables, served = uv.with_settings(), recipe.wheels_only
     with TemporaryDirectory(dir=folder.parent) as name:
@@ -114,7 +115,7 @@ def _build(recipe: Recipe, folder: Path) -> Built:
     if served:  # The sandbox cannot write bytecode. Unlike uv's way, this runs nothing that was installed.
         subprocess.run([base, "-I", "-S", "-m", "compileall", "-qq", "-j0", *libraries], capture_output=True)
     about = {"python": f"{facts['implementation']} {facts['version_info']}", "packages": installed(libraries)[0]}
-    (folder / _RECORD).write_text(json.dumps({"about": about, "listing": _packages_in(folder)}))
+    folder.with_suffix(_RECORD).write_text(json.dumps({"about": about, "listing": _packages_in(folder)}))
     return Built(folder, about)
 
 
