@@ -31,13 +31,15 @@ def is_held(path: Path) -> bool:
 
 
 @contextmanager
-def holding(path: Path, seconds: float = math.inf, *, makes_folder: bool = True) -> Iterator[int | None]:
+def holding(
+    path: Path, seconds: float = math.inf, *, makes_folder: bool = True, shared: bool = False
+) -> Iterator[int | None]:
     """The locked descriptor, or None if `seconds` pass first. A child that inherits it keeps the lock."""
     if makes_folder:
         path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
-        deadline = time.monotonic() + seconds
-        while not (had := _take(file, fcntl.LOCK_EX)) and time.monotonic() < deadline:
+        deadline, kind = time.monotonic() + seconds, fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        while not (had := _take(file, kind)) and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
         yield file.fileno() if had else None
 

@@ -28,6 +28,7 @@ from lab.execution.programs import interpreters
 from lab.execution.retries import Attempts, stamp_of
 from lab.execution.step import run_step
 from lab.execution.tasks import Task
+from lab.execution.turns import turn
 from lab.execution.updates import Update, Watcher
 from lab.registration.binding import Binder, Yield
 from lab.registration.catalogue import source_hashes
@@ -69,6 +70,8 @@ def run(paths: LabPaths, journal: Journal, protocol: str, watcher: Watcher, exec
         return
     with admitted(paths, journal, protocol, executor) as (start, scratch), ExitStack() as stack:
         plan, spent = journal.read(lambda state: (state.plan(protocol), state.progress(protocol).spent))
+        author = journal.ledger.entry(journal.read(lambda state: state.entry(protocol))).actor
+        stack.enter_context(turn(paths, author, alone=bool(plan.holdout)))
         inputs = Inputs(plan, paths, journal, blobs, scratch.folder / "inputs")
         start = start.replace(found=inputs.resolve_all(), sources=source_hashes(plan.instruments))
         pool, about_workers = workers_for(paths, plan, scratch.folder, executor)

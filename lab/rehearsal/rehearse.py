@@ -11,6 +11,7 @@ from instruments.errors import suggest
 from lab.advisor import sightings, tries
 from lab.execution.executors import local_pool
 from lab.execution.programs import interpreters
+from lab.execution.turns import turn
 from lab.execution.updates import Watcher
 from lab.registration.source import Source
 from lab.registration.submission import Submission
@@ -59,7 +60,7 @@ def rehearse(
         reserved = journal.read(lambda state: stand_ins.reserved_rows(state, plan))
         pinned = stand_ins.pin_stand_ins(draft, given, reserved, folder / "inputs", blame)
         allowances = journal.read(lambda state: tries.foreseen(state, plan))
-        with closing(local_pool(draft.paths, plan, folder)) as pool:
+        with turn(draft.paths, journal.actor), closing(local_pool(draft.paths, plan, folder)) as pool:
             if script.run:  # Before the clock starts, and before any rows count as seen.
                 interpreters(plan, plan.cells(), draft.handles | pinned.handles, pool, folder / "log", only_built=True)
             workers = TimedPool(pool, folder, watcher, script.minutes)

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from instruments import InputError, Part, Table
 from instruments.errors import suggest
+from lab.advisor import holdouts
 from lab.advisor.judging import usable_outputs
 from lab.advisor.records import CellRecord
+from lab.advisor.rules.holdout import until_open
 from lab.advisor.state import State
 from lab.schema import references
 from lab.schema.events import Output, StoredMetric
@@ -59,8 +61,10 @@ def result_table(
     steps = [one.name for one in phases[phase].cells[0].steps]
     if step not in steps:
         raise InputError(f"{protocol}/{phase} has no step `{step}`.", suggest(step, steps))
-    records = (state.cell(f"{protocol}/{phase}/{name}") for name in planned if not only or name in only)
+    records = [state.cell(f"{protocol}/{phase}/{name}") for name in planned if not only or name in only]
     cells = [cell for cell in records if cell.ended and step in cell.steps]
+    for cell in (cell for cell in records if cell.sealed and cell.ended):
+        _refuse_if_sealed(state, cell, step, table)
     if not cells:
         raise InputError(f"{protocol}/{phase} has no result of `{step}`.", advise("{status} shows why.", id=protocol))
     for cell in cells:
@@ -68,6 +72,17 @@ def result_table(
             raise InputError(f"`{step}` of {cell.path} has no table `{table}`.", suggest(table, names))
     outputs = ((planned[cell.name], usable_outputs(state.plan(protocol), cell)[step]) for cell in cells)
     return cells, stack([(cell, table_of(output, table, blobs)) for cell, output in outputs])
+
+
+def _refuse_if_sealed(state: State, cell: CellRecord, step: str, table: str) -> None:
+    assert cell.sealed
+    if not holdouts.is_open(state, cell):
+        raise InputError(f"The results of {cell.path} are sealed.", until_open(state, cell))
+    if step in cell.sealed.withheld and table != "metrics" and not state.known_holdout(cell.sealed.holdout).files:
+        fix = advise(
+            "Read its `metrics`, or ask a reviewer to end the holdout with {unseal}.", name=cell.sealed.holdout
+        )
+        raise InputError(f"The tables of `{step}` would give the labels of {cell.sealed.holdout} away.", fix)
 
 
 def stack(tables: Sequence[tuple[Cell, Table]]) -> Table:

@@ -2,12 +2,16 @@ import csv
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import psutil
 import pytest
 
 from lab import BadInput, EnvironmentFailed, Lab, VerificationFailed
+from lab.execution.turns import turn
+from lab.server.tokens import Tokens
+from ledger import locks
 from tests.holdouts.tickets import PREDICT, phase, table
 from tests.lab.bench import refused, until
 
@@ -98,6 +102,8 @@ def test_a_pass_closes_its_part_which_opens_when_the_other_tries_have_ended(tick
     assert tickets.parts() == [("closed", 0), ("current", 3)]
     with refused("claim", "lab withdraw idle"):
         bench.claim("confirmed", "good/test")
+    with pytest.raises(BadInput, match="are sealed"):
+        bench.lab.results("good", "test.share.metrics")
     with refused("holdout", "has not ended"):
         bench.lab.unseal("tickets")
     with refused("holdout", "4 read tickets, and its part 2 has 3 left"):
@@ -105,6 +111,8 @@ def test_a_pass_closes_its_part_which_opens_when_the_other_tries_have_ended(tick
     bench.lab.withdraw("idle")
     assert bench.claim("confirmed", "good/test").state == "shipped"
     assert set(bench.lab.tables("good")) == {"test.predict.guesses", "test.mark.metrics", "test.share.metrics"}
+    with pytest.raises(BadInput, match="would give the labels"):
+        bench.lab.results("good", "test.mark.rows")
 
     three = tickets.register("three", {"test": phase("$wrong", for_each={"wrong": [0, 0.1, 0.2]})})
     assert "tries 1 to 3 of 3 on part 2" in three.phases["test"].error_budget.wording
@@ -182,3 +190,18 @@ def test_without_a_sandbox_there_is_no_holdout(tickets, bench, tmp_path, monkeyp
         with pytest.raises(EnvironmentFailed, match="install bubblewrap"):
             attempt()
     assert bench.lab.status("early").state == "registered"
+
+
+def test_in_a_served_lab_a_try_and_its_authors_other_programs_take_turns(tickets, bench):
+    tickets.seal()
+    Tokens(bench.lab.paths).issue("agent")
+    tickets.register("sealed")
+    with turn(bench.lab.paths, "another", alone=True), turn(bench.lab.paths, bench.lab.journal.actor):
+        runner = bench.start("run", "sealed")
+        assert bench.run("ordinary").state == "passed"
+        until(lambda: locks.is_held(bench.lab.paths.run_lock(bench.lab.status("sealed").hash)))
+        with pytest.raises(subprocess.TimeoutExpired):
+            runner.wait(1.5)
+        assert not bench.lab.status("sealed").attempts
+    runner.communicate()
+    assert bench.lab.status("sealed").state == "passed"
