@@ -147,7 +147,7 @@ def _in_a_run(changes: Changes, event: events.RunEvent, seq: int, rules: int) ->
             changes.put_cell(cell.replace(steps={**cell.steps, event.step: event.output}, shards={}))
         case events.CellFinished():
             assert event.verdict
-            cell = changes.cell(event.path).replace(crash=event.crash, surprises=event.surprises)
+            cell = changes.cell(event.path).replace(crash=event.crash)
             close(changes, cell, event.verdict, seq)
             if event.surprises:
                 halts = (*changes.progress(event.protocol).halts, Halt(entry=seq, cell=event.path))

@@ -19,7 +19,11 @@ BAD: tuple[Stage, ...] = ("failed", "invalid")
 NO_ROWS = "no rows"  # What programs without evaluation rows have in common, as a key.
 
 
-class Registration(Value):
+class Record(Value):
+    """What the state holds under a key."""
+
+
+class Registration(Record):
     plan: Plan
     hash: str
     entry: int
@@ -28,7 +32,7 @@ class Registration(Value):
     advice: tuple[str, ...]
 
 
-class RowList(Value):
+class RowList(Record):
     """A list of rows, as it stood to the others when it entered the record."""
 
     count: int
@@ -59,14 +63,14 @@ class Review(Value):
         return f"Review (entry {self.entry}, {who}): {' and '.join(decided + waived)}. {self.reason}".strip()
 
 
-class Question(Value):
+class Question(Record):
     counted: int = 0  # Its gates that are open, or started and did not hold.
     entry: int | None = None  # That opened it. The first question has none.
     reviewer: str | None = None
     reason: str = ""
 
 
-class Try(Value):
+class Try(Record):
     """A gate's place in the error budget."""
 
     number: int
@@ -81,7 +85,7 @@ class HoldoutPart(Value):
     opened: int | None = None
 
 
-class Holdout(Value):
+class Holdout(Record):
     seal: HoldoutSealed
     entry: int
     reviewer: str | None
@@ -117,11 +121,11 @@ class Halt(Value):
     followed_by: str | None = None
 
 
-class Stages(Value):
+class Stages(Record):
     items: tuple[tuple[str, str, Stage], ...]  # Phase, cell and state.
 
 
-class Progress(Value):
+class Progress(Record):
     """All that changes about a protocol, apart from the details of its cells."""
 
     pages: int  # Of `Stages`, in which `cells` is stored, so that an entry about one cell does not rewrite them all.
@@ -211,7 +215,7 @@ class Retry(Value):
     log: str | None
 
 
-class CellRecord(Value):
+class CellRecord(Record):
     protocol: str
     phase: str
     name: str
@@ -232,7 +236,6 @@ class CellRecord(Value):
     checkpoints: tuple[str, ...] = ()  # The stamps of those that it went on from.
     carried: dict[str, str] = {}  # By step, the cell of an amended protocol that has its result.
     crash: Crash | None = None
-    surprises: tuple[int, ...] = ()
     note: str = ""  # Why it ended, where its steps do not tell.
     failure: bool = False
     held: bool = False  # It passed, and its checks also held at its level.
@@ -270,11 +273,11 @@ class Sighting(Value):
     settings: tuple[str, ...] = ()
 
 
-class Sightings(Value):
+class Sightings(Record):
     items: tuple[Sighting, ...] = ()
 
 
-class ClaimRecord(Value):
+class ClaimRecord(Record):
     claim: Claim
     hash: str
     entry: int
@@ -302,25 +305,9 @@ class ClaimRecord(Value):
         return [path for statement, paths in pairs if statement.status == "confirmed" for path in paths]
 
 
-class Reviewers(Value):
+class Reviewers(Record):
     names: dict[str, str] = {}  # By public key.
 
 
-class Names(Value):
+class Names(Record):
     items: tuple[str, ...] = ()
-
-
-Record = (
-    Registration
-    | RowList
-    | Question
-    | Try
-    | Holdout
-    | Progress
-    | Stages
-    | CellRecord
-    | Sightings
-    | ClaimRecord
-    | Reviewers
-    | Names
-)

@@ -211,9 +211,8 @@ def related_failures(state: State, cells: list[CellRecord], most: int | None = N
     """The failures of other protocols that are kin to these cells, or that their protocols name under `after`."""
     found: dict[str, CellRecord] = {}
     for protocol in dict.fromkeys(cell.protocol for cell in cells):
-        for after in state.plan(protocol).after:
-            found.update((other.path, other) for other in state.cells(after.protocol) if other.failure)
-        for earlier in () if most else state.ancestors(protocol, ANSWERS):
+        named = (after.protocol for after in state.plan(protocol).after)
+        for earlier in (*named, *(() if most else state.ancestors(protocol, ANSWERS))):
             found.update((other.path, other) for other in state.cells(earlier) if other.failure)
     alike = {(cell.protocol, cell.profile.kin_keys, cell.profile.rows, cell.profile.other_rows): cell for cell in cells}
     for cell in alike.values():

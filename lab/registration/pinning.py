@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from instruments import Data, Files, Handle, InputError, Model, Table
-from instruments.data import Survey, find_column, is_tabular, remarks, select_rows, survey, table_in
+from instruments.data import find_column
 from instruments.data.contents import Contents
 from instruments.data.identity import hash_bytes
 from instruments.data.pointers import pointer_kind
+from instruments.data.sources import Survey, is_tabular, remarks, select_rows, survey, table_in
 from instruments.errors import suggest
 from instruments.models.locate import link_files, locate
 from lab.registration.binding import Subject

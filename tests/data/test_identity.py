@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from instruments.data import Survey, read_frame, row_hashes, select_rows, survey
+from instruments.data import read_frame, row_hashes, select_rows, survey
+from instruments.data.sources import Survey
 from tests.data.files import saved
 
 words = st.text(' ,;|\t\n"\\aé1.-猫', max_size=8)
