@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from lab.advisor.state import State
@@ -13,7 +12,6 @@ from lab.queries.numbers import count, number, with_interval
 from lab.queries.status import IsAlive, protocol_status
 from lab.render import html
 from lab.render.report import gates, lenses, overview
-from lab.render.report.claims import sentence
 from lab.render.report.figure import Figure
 from lab.render.report.sources import Sources
 from ledger import Blobs
@@ -55,7 +53,6 @@ def report(state: State, entries: Sequence[LogEntry], blobs: Blobs, is_alive: Is
         most_listed=MOST_LISTED,
         places=places,
         sources=sources,
-        sentence=partial(sentence, sources),
         number=number,
         with_interval=with_interval,
         count=count,

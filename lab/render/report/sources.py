@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from lab.advisor.citations import is_constant, split_figure
+from lab.advisor.figures import figure
 from lab.advisor.judging import judge, usable_outputs
 from lab.advisor.records import CellRecord
 from lab.advisor.state import State
+from lab.queries.claims import pieces
 from lab.queries.log import LogEntry
 from lab.schema import references
 from lab.schema.events import Output, PartOpened, StepFinished
@@ -72,6 +75,19 @@ class Sources:
 
     def of_bar(self, path: str) -> int:
         return self.state.entry(path.partition("/")[0])
+
+    def sentence(self, claim: str, place: int) -> Iterator[tuple[str, int | None]]:
+        """A statement in pieces, where each figure comes with its entry."""
+        record = self.state.claim(claim)
+        assert record
+        for text, reference in pieces(self.state, record.claim.statements[place]):
+            if reference is None:
+                yield text, None
+            elif is_constant(self.state, reference):
+                yield text, self.of_bar(reference)
+            else:
+                path, metric = figure(self.state, reference).cell.path, split_figure(self.state, reference)[1]
+                yield text, self.of_bar(path) if metric.endswith(".bar") else self.of_metric(path, metric)
 
     def steps(self, cells: Sequence[CellRecord]) -> list[Done]:
         return [
