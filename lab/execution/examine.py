@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from instruments import Files, InputError, InstrumentError, Interruption
 from instruments.base import Confine
 from instruments.command import Command
-from instruments.command.environments.entering import check_entered, enter
+from instruments.command.environments.entering import check_entered, check_sandbox, enter
 from instruments.command.interpreter import Question
 from instruments.command.options import Environment, joined
 from lab.execution.tasks import Task
 from lab.schema import references
+
+BUILDING = 0.001  # The progress that tells of a build, whose length nothing foretells.
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,14 @@ class Examine(Task):
     def carry_out(self, folder: Path, progress: Callable[[float], None]) -> list[dict[str, Any]]:
         code = [one.path for one in references.leaves(self.options, Files) if one.path]
         confine, answers, found = self.confinement(folder, set(code), gpu=False), {}, list[dict[str, Any]]()
+        tried = set[Path]()
         for number, (step, options) in enumerate(self.options["commands"]):
             run, env = [*map(joined, options["run"])], {name: joined(one) for name, one in options["env"].items()}
             environment = options["environment"] and Environment(**options["environment"])
             command = Command.model_construct(**options | {"run": run, "env": env, "environment": environment})
             try:
                 if environment:
-                    about = _built(command, folder / str(number), confine)
+                    about = _built(command, folder / str(number), confine, tried, partial(progress, BUILDING))
                 elif question := Question.about(command, confined=bool(confine)):
                     if question not in answers:
                         answers[question] = question.ask(folder, confine).about
@@ -42,10 +46,15 @@ class Examine(Task):
         return found
 
 
-def _built(command: Command, folder: Path, confine: Confine | None) -> dict[str, Any] | None:
+def _built(
+    command: Command, folder: Path, confine: Confine | None, tried: set[Path], on_build: Callable[[], None]
+) -> dict[str, Any] | None:
     try:
-        entered, built = enter(command, folder, confined=bool(confine))
-        check_entered(entered, built, confine)
+        entered, built = enter(command, folder, confined=bool(confine), on_build=on_build)
+        check_entered(entered, built, confined=bool(confine))
+        if confine and built.folder not in tried:
+            check_sandbox(built, confine)
+            tried.add(built.folder)
     except InputError as error:
         raise Interruption(error.message, error.fix) from None
     return built.about

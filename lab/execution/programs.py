@@ -1,6 +1,6 @@
 """Looks, before a run starts, at the interpreters that its commands will use, from where they will run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from instruments import Files, Handle, InstrumentError, Interruption
 from instruments.command import Command
 from lab.execution.examine import Examine
 from lab.execution.executors import Executor
+from lab.execution.updates import Update, Watcher
 from lab.registration import catalogue
 from lab.registration.binding import Binder
 from lab.schema import references
@@ -19,10 +20,11 @@ _FIX = "Uninstall that copy, or take it off PYTHONPATH, and run again."
 
 def interpreters(
     plan: Plan,
-    cells: Iterable[tuple[Phase, Cell]],
+    cells: Sequence[tuple[Phase, Cell]],
     inputs: Mapping[str, Handle],
     pool: Executor,
     log: Path,
+    watcher: Watcher,
     *,
     only_built: bool = False,
 ) -> list[dict[str, Any]]:
@@ -40,8 +42,14 @@ def interpreters(
     ]
     if not commands:
         return []
+
+    def tick(done: float) -> None:
+        if done:
+            phase, cell = cells[0]
+            watcher(Update(phase.name, cell.name, "(building its environment)", 0, 0, len(cells)))
+
     try:
-        [(_, found)] = pool.carry_out({0: Examine("command", {"commands": commands})}, log, lambda _: None)
+        [(_, found)] = pool.carry_out({0: Examine("command", {"commands": commands})}, log, tick)
     except InstrumentError as error:
         fix = error.fix if isinstance(error, Interruption) else _FIX
         raise EnvironmentFailed(f"Nothing ran, and nothing is spent. {error.message}", fix) from None

@@ -77,7 +77,7 @@ def run(paths: LabPaths, journal: Journal, protocol: str, watcher: Watcher, exec
         pool, about_workers = workers_for(paths, plan, scratch.folder, executor)
         stack.callback(pool.close)
         due = journal.read(lambda state: list(stages.open_cells(state, protocol)))
-        if used := interpreters(plan, due, inputs, pool, scratch.log):
+        if used := interpreters(plan, due, inputs, pool, scratch.log, watcher):
             about_workers |= {"interpreters": used}
         if about_workers:
             machines = json.loads(blobs.read(start.environment)) | about_workers

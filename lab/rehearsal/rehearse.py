@@ -62,7 +62,8 @@ def rehearse(
         allowances = journal.read(lambda state: tries.foreseen(state, plan))
         with turn(draft.paths, journal.actor), closing(local_pool(draft.paths, plan, folder)) as pool:
             if script.run:  # Before the clock starts, and before any rows count as seen.
-                interpreters(plan, plan.cells(), draft.handles | pinned.handles, pool, folder / "log", only_built=True)
+                inputs = draft.handles | pinned.handles
+                interpreters(plan, [*plan.cells()], inputs, pool, folder / "log", watcher, only_built=True)
             workers = TimedPool(pool, folder, watcher, script.minutes)
             gates = _simulate(plan, nodes, source, script, workers, allowances) if script.simulate else []
             pool.close()  # The run is timed from cold workers, as the real one will be.

@@ -347,6 +347,10 @@ WRITE_LOGS = """for task, grades in enumerate(["CIP", ["N", "yes", 0.25]]):
 CASES["command"] = {
     "metrics": {"run": python(WRITE_METRICS, METRICS, "utf-8"), "metrics": METRIC_NAMES.split()},
     "every metric": {"run": python(WRITE_METRICS, METRICS, "utf-8"), "metrics": ["absent", "*"]},
+    "metrics as trainers name them": {
+        "run": python(WRITE_METRICS, '{"eval/loss": 1, "a": {"acc,none": 2, "b": 3}, "a.b": 4}', "utf-8"),
+        "metrics": ["eval/loss", "a.acc,none", "a.b"],
+    },
     "metrics in UTF-16": {"run": python(WRITE_METRICS, METRICS, "utf-16"), "metrics": ["number"], "device": "cuda"},
     "arguments": {
         "run": python(SHOW_SETTINGS, "a b", 3, 1e-05, 2.0, True),

@@ -1,5 +1,6 @@
 """Environments that the lab builds, and interpreters that a protocol names by their paths."""
 
+import hashlib
 import json
 import shutil
 import subprocess
@@ -134,6 +135,27 @@ def test_requirements_may_include_others_the_project_and_a_pinned_wheel(bench, m
     assert "no exact version of fast," in advice
     assert accuracy(bench, "p", REQUIREMENTS) == 0.11
     assert set(packages(bench, "p")) == {"tiny", "tool", "fast", "own"}
+
+
+def test_the_projects_own_index_serves_and_a_wheel_that_differs_from_the_lock_is_not_installed(bench, machine):
+    def publish(code):
+        wheel(folder := machine / "own" / "tiny", "tiny", files={"tiny.py": code})
+        sha256 = hashlib.sha256((file := folder / "tiny-1.0-py3-none-any.whl").read_bytes()).hexdigest()
+        (folder / "index.html").write_text(f'<a href="{file.name}#sha256={sha256}">tiny</a>')
+
+    (machine / "settings.toml").write_text("offline = true\nno-cache = true\n")
+    publish("VERSION = 5")
+    index = f'[[tool.uv.index]]\nname = "own"\nurl = "{machine.as_uri()}/own"\nexplicit = true\n'
+    about = PYPROJECT[: PYPROJECT.index("optional")] + '[tool.uv.sources]\ntiny = {index = "own"}\n'
+    project(bench, PROJECT | {"pyproject.toml": about + index})
+    bench.lab.register(protocol(bench, "p"))
+    publish("VERSION = 6")
+    with pytest.raises(EnvironmentFailed, match="Hash mismatch"):
+        bench.lab.run("p")
+    publish("VERSION = 5")
+    bench.lab.run("p", watcher=(updates := []).append)
+    assert bench.cell("p").metrics["score.accuracy"].value == 0.15
+    assert "building" in updates[0].step
 
 
 def test_pips_index_is_used_by_one_who_never_set_up_uv(bench, machine, monkeypatch):

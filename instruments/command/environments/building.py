@@ -7,7 +7,7 @@ import platform
 import subprocess
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -52,11 +52,12 @@ def folder_of(recipe: Recipe) -> Path:
     return platformdirs.user_cache_path("prereg-lab").resolve() / "environments" / key[:24]
 
 
-def build(recipe: Recipe) -> Built:
+def build(recipe: Recipe, on_build: Callable[[], None]) -> Built:
     folder = folder_of(recipe)
     try:
         if built := _intact(folder):
             return built
+        on_build()
         with _locked(folder):
             return _intact(folder) or _build(recipe, folder)
     except OSError as error:

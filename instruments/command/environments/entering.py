@@ -4,8 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,11 +24,11 @@ _SANDBOX_PATH = "/usr/local/bin:/usr/bin:/bin"
 _PIN_VERSIONS = "so another machine may get other versions. Pin them, as `uv pip compile` does."
 
 
-def enter(command: C, folder: Path, *, confined: bool) -> tuple[C, Built]:
+def enter(command: C, folder: Path, *, confined: bool, on_build: Callable[[], None] = lambda: None) -> tuple[C, Built]:
     """Builds it if need be. `folder` is for what installing the code's own packages would add."""
     assert command.environment
     recipe, code = recipe_of(command.environment, wheels_only=confined), command.environment.code
-    built = build(recipe)
+    built = build(recipe, on_build)
     write_metadata(recipe.projects, folder, built.python)
     programs = command.env.get("PATH", _SANDBOX_PATH if confined else os.environ.get("PATH", os.defpath))
     modules: list[Value] = [replace(code, member=one.imports) for one in recipe.projects]
@@ -52,12 +52,12 @@ def _search_path(entries: list[Value]) -> Value:
     return "".join(map(str, texts)) if all(isinstance(part, str) for part in texts) else Joined(tuple(texts))
 
 
-def check_entered(command: CommandOptions, built: Built, confine: Confine | None) -> None:
+def check_entered(command: CommandOptions, built: Built, *, confined: bool) -> None:
     """What cannot be known until it is built."""
     program, fix = command.run_[0], "Add the package that has it to the project's dependencies, or start `python`."
     searched = (search_path(command) or "").split(os.pathsep)
     # The answer must not tell an agent what lies in other folders of the server.
-    is_told = not confine or os.pathsep.join(searched[2:]) == _SANDBOX_PATH
+    is_told = not confined or os.pathsep.join(searched[2:]) == _SANDBOX_PATH
     if (
         is_told
         and isinstance(program, str)
@@ -68,17 +68,15 @@ def check_entered(command: CommandOptions, built: Built, confine: Confine | None
     launch = launch_of(command, "") if is_told else None
     if launch and launch.certain and Path(launch.interpreter).parent != built.python.parent:
         raise InputError(f"{Path(launch.interpreter).name} would be started from outside its environment.", fix)
-    if not confine:
+    if not confined:
         check_syntax(command)
-    elif not _starts(built.python, confine):
+
+
+def check_sandbox(built: Built, confine: Confine) -> None:
+    line = confine([str(built.python), "-I", "-S", "-c", ""], {}, Path("/"), software=[built.folder])
+    if subprocess.run(line, env={}, capture_output=True).returncode:
         fix = "The lab's keeper can add that Python's folder to `readable` in [serve] of lab.toml."
         raise InputError(f"the sandbox cannot start {built.about['python']}.", fix)
-
-
-@cache
-def _starts(python: Path, confine: Confine) -> bool:
-    line = partial(confine, software=[python.parents[1]])([str(python), "-I", "-S", "-c", ""], {}, Path("/"))
-    return not subprocess.run(line, env={}, capture_output=True).returncode
 
 
 def check_unbuilt(command: CommandOptions) -> None:
