@@ -7,6 +7,8 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from tests.sandbox.programs import Programs
+
 WORKS = """
 def works(act):
     try: act()
@@ -16,8 +18,8 @@ def works(act):
 
 
 @pytest.mark.parametrize("lab_is_in_the_software", [False, True])
-def test_it_reads_nothing_of_the_lab_or_of_another_step(programs, tmp_path, lab_is_in_the_software):
-    paths = programs.paths
+def test_it_reads_nothing_of_the_lab_or_of_another_step(bench, tmp_path, lab_is_in_the_software):
+    programs = Programs(paths := bench.lab.paths)
     planted = [paths.root / "holdouts/a/labels", paths.blobs / "a", paths.run_scratch("a") / "b/work/guesses.csv"]
     for path in planted:
         path.parent.mkdir(parents=True, exist_ok=True)
