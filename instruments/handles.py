@@ -65,6 +65,14 @@ class Files(Handle):
         return self.path is not None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Provided(Handle):
+    """`$checkpoint` or `$spent`. Its path is in `Context.provided`."""
+
+    name: str
+    expected: ClassVar[str] = "$checkpoint or $spent"
+
+
 @dataclass(frozen=True)
 class Part:
     """One cell's share of a table: a file with constant columns, or without a file a single row."""

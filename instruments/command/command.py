@@ -22,6 +22,7 @@ from instruments.command.notes import Notes
 from instruments.command.options import EVERY_METRIC, METRICS_FILE, CommandOptions
 from instruments.command.pinned_modules import PinnedModules, is_installed
 from instruments.command.workspace import Workspace, remove
+from instruments.errors import Interference, TryAgain, TryAgainAfterResult
 from instruments.shortage import SHORTAGE_FIX, kernel_kills
 from instruments.traits import Traits
 
@@ -51,6 +52,12 @@ class Command(CommandOptions):
     def device_used(self) -> str:
         return self.device
 
+    def retries(self) -> tuple[int, float]:
+        return (self.retry.times, self.retry.wait) if self.retry else (0, 0)
+
+    def secret_names(self) -> Sequence[str]:
+        return self.secrets
+
     def run(self, shard: Any, context: Context) -> Result:
         try:
             return self._attempt(context)
@@ -67,7 +74,7 @@ class Command(CommandOptions):
             command, built = enter(self, context.folder.resolve() / "installed", confined=bool(context.confine))
             confine = context.confine and partial(context.confine, software=[built.folder])
             return command._attempt(replace(context, confine=confine))
-        workspace = Workspace(context.folder, self.inputs)
+        workspace = Workspace(context.folder, self.inputs, context.provided)
         folder = workspace.folder
         arguments = [workspace.argument(value) for value in self.run_]
         environment = {name: workspace.argument(value) for name, value in self.env.items()}
@@ -87,7 +94,9 @@ class Command(CommandOptions):
         modules = PinnedModules(path for _, path in code_of(self))
         notes, kills = Notes(context.folder, modules.names()), kernel_kills()
         if context.confine:
-            status = _execute(context.confine(arguments, notes.asked_of(environment), folder), {}, folder)
+            # The sandbox hands these on. On its command line, any account could read them.
+            secrets = {name: os.environ[name] for name in self.secrets}
+            status = _execute(context.confine(arguments, notes.asked_of(environment), folder), secrets, folder)
         else:
             status = _execute(arguments, notes.asked_of(_inherited(folder) | environment), folder)
             _refuse_live_copies(notes, modules, context.folder)
@@ -98,11 +107,24 @@ class Command(CommandOptions):
             raise Interruption("The kernel killed a process for lack of memory, and the program failed.", SHORTAGE_FIX)
         if status and notes.show_a_shortage():
             raise Interruption("The program ran out of memory, or its GPU was busy.", SHORTAGE_FIX)
+        if self.retry and status in self.retry.on_exit:
+            had_result = bool(self.metrics) and self._print_metrics(folder / METRICS_FILE)
+            raise (TryAgainAfterResult if had_result else TryAgain)(f"The program exited with status {status}.")
         if status > 0:
             raise InstrumentError(f"The program exited with status {status}.", "Its output is in the step's log.")
         if status < 0:
             message = f"The program was ended by signal {-status} ({signal.strsignal(-status)})."
             raise InstrumentError(message, "Its output is in the step's log.")
+
+    def _print_metrics(self, path: Path) -> bool:
+        """So that no result is dropped unseen. Whether there were any."""
+        try:
+            metrics = read_metrics(collect.written_file(path.parent, path.name), self.metrics)
+        except InstrumentError:
+            return False
+        if values := {name: metric.value for name, metric in metrics.items() if metric.value is not None}:
+            print(f"[lab] This attempt's metrics are dropped: {values}", flush=True)
+        return bool(values)
 
 
 def _refuse_live_copies(notes: Notes, modules: PinnedModules, own_folder: Path) -> None:
@@ -110,7 +132,7 @@ def _refuse_live_copies(notes: Notes, modules: PinnedModules, own_folder: Path) 
     for name, location in notes.modules():
         is_live = not (location.resolve().is_relative_to(own_folder.resolve()) or is_installed(location))
         if is_live and (original := modules.original_of(location)) and modules.differs(original, location):
-            raise Interruption(
+            raise Interference(
                 f"The program imported `{name}` from outside, and it is not what was pinned.",
                 "Uninstall that copy, take it off PYTHONPATH, or undo the edits to it.",
             )

@@ -13,11 +13,13 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from instruments import Column, Files, Instrument, Model, Role, Table
+from instruments.handles import Provided
 
 METRICS_FILE = "metrics.json"
 PYTHON_VERSION = re.compile(r"3\.\d+(\.\d+)?")
@@ -30,10 +32,10 @@ Placeable = Files | Table | Model
 class Joined:
     """An argument with `${...}` in it. A column stands for a value that an earlier step has yet to give."""
 
-    parts: tuple[str | Placeable | Column, ...]
+    parts: tuple[str | Placeable | Provided | Column, ...]
 
 
-Value = str | bool | int | float | Placeable | Joined
+Value = str | bool | int | float | Placeable | Provided | Joined
 
 
 def joined(value: Any) -> Any:
@@ -55,6 +57,8 @@ def _argument(value: object) -> object:
 
 
 def _placeable(value: object) -> object:
+    if isinstance(value, Provided):
+        raise ValueError(f"{value.ref} cannot be placed. Pass its path under `run` or `env`")
     if not isinstance(value, Placeable):
         raise ValueError("expected a $reference. Declare the file under the protocol's `inputs`, and name it here")
     return value
@@ -170,6 +174,17 @@ class Environment(BaseModel):
         return code
 
 
+class Retry(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    on_exit: Annotated[tuple[Annotated[int, Field(strict=True, ge=1, le=255)], ...], Field(min_length=1)]
+    """The exit statuses by which the program asks to be run again."""
+    times: Annotated[int, Field(strict=True, ge=1, le=1000)]
+    """The most retries, over all of the step's runs."""
+    wait: Annotated[float, Field(strict=True, ge=0, le=86_400)] = 1
+    """Seconds before the first retry. The wait doubles each time, up to five minutes."""
+
+
 TableFiles = Annotated[
     dict[Name, TableFile],
     BeforeValidator(_named_by_stem, json_schema_input_type=dict[str, str | TableFile] | list[str]),
@@ -200,6 +215,10 @@ class CommandOptions(Instrument):
     """What to put in its folder, as `path: $reference`, for a program that opens fixed paths."""
     device: Annotated[str, Role.SETUP, Field(min_length=1)] = "cpu"
     """The kind of device that its time is priced at."""
+    retry: Annotated[Retry | None, Role.ATTEMPTS] = None
+    """When to run it again, as in `{on_exit: [75], times: 20}`. It keeps its work in $checkpoint."""
+    secrets: Annotated[tuple[Variable, ...], Role.ATTEMPTS] = ()
+    """Variables of the lab's environment that it needs, and whose values are never stored."""
 
     @field_validator("run_", mode="before")
     @classmethod
@@ -207,6 +226,13 @@ class CommandOptions(Instrument):
         if not isinstance(written, list | tuple):
             raise ValueError("there is no shell, so write a list, as in `run: [python3, $script, $data]`")
         return written
+
+    @field_validator("secrets")
+    @classmethod
+    def _refuse_a_secret_under_env(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if twice := [name for name in names if name in info.data.get("env", ())]:
+            raise ValueError(f"{twice[0]} is also under `env`, which goes on record. Remove it there")
+        return names
 
     def given(self) -> list[Value]:
         values = (*self.run_, *self.env.values(), *self.inputs.values())

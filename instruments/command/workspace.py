@@ -9,11 +9,13 @@ from pathlib import Path, PurePosixPath
 from instruments import Column, Data, Files, InstrumentError, Model, Table
 from instruments.command import handing
 from instruments.command.options import Joined, Placeable, Value, spelled
+from instruments.handles import Provided
 from instruments.models.locate import files_of, link_files
 
 
 class Workspace:
-    def __init__(self, root: Path, inputs: Mapping[str, Placeable]) -> None:
+    def __init__(self, root: Path, inputs: Mapping[str, Placeable], provided: Mapping[str, Path]) -> None:
+        self._provided = provided
         self.folder = root.resolve() / "work"
         self._given = self.folder.with_name("given")
         self._copies: list[tuple[Placeable, Path]] = []
@@ -27,6 +29,8 @@ class Workspace:
         assert not isinstance(value, Column), "a step runs only after those that it reads"
         if isinstance(value, Joined):
             return "".join(map(self.argument, value.parts))
+        if isinstance(value, Provided):
+            return str(self._provided[value.name])
         if not isinstance(value, Files | Table | Model):
             return spelled(value)
         whole = replace(value, member="", ref="") if isinstance(value, Files) else value

@@ -29,7 +29,7 @@ from lab.schema.references import InputReference
 from lab.schema.terms import Check
 
 _EMPTY_FILE = hashlib.sha256().hexdigest()  # Sharing an empty `__init__.py` is not sharing code.
-_NOT_METHOD = ("rows", "calibration", "seed", "size", "setup")
+_NOT_METHOD = ("rows", "calibration", "seed", "size", "setup", "attempts")
 
 
 @dataclass
@@ -112,7 +112,7 @@ class Tracer:
             feeders: list[str] = []
 
             def anonymous(text: str, role: str | None = role, feeders: list[str] = feeders) -> str:
-                if not references.is_reference(text):
+                if not references.is_reference(text) or text[1:] in step.provided:
                     return text
                 token, feeder = self._follow(text, phase, cell, read := Lineage(), role)
                 own.absorb(read)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from instruments import InstrumentError, Interruption
+from instruments.command.workspace import remove
 from instruments.score import Score
 from instruments.stats.base import Statistic
 from lab.advisor import tries
@@ -21,6 +22,7 @@ from lab.execution.executors import local_pool
 from lab.execution.inputs import Inputs
 from lab.execution.outputs import OutputStore, StoredOutputs
 from lab.execution.pool import Pool
+from lab.execution.retries import Attempts
 from lab.execution.step import run_step
 from lab.execution.tasks import Task
 from lab.execution.updates import Update, Watcher
@@ -31,6 +33,7 @@ from lab.schema.events import Output
 from lab.schema.fixes import advise
 from lab.schema.plan import Cell, Phase, Plan, Step
 from lab.schema.value import Value
+from lab.store.granted import require_fit
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
 from lab.store.temporary import temporary
@@ -91,6 +94,9 @@ def reproduce(
             f"To repeat all of {protocol}, `{risky[0]}` would run code that the bundle chose, with all your rights.",
             "Read that code first. If you trust it, add `--run-code`, best in a container.",
         )
+    if scope.full:
+        done = (plan.phase[phase].cell[name].step(step) for (phase, name), cell in ended.items() for step in cell.steps)
+        require_fit(paths, [*done])
     with temporary(paths) as folder, closing(local_pool(paths, plan, folder, is_a_repeat=True)) as pool:
         stores = OutputStore(blobs, folder / "recorded"), OutputStore(Blobs(folder / "blobs"), folder / "again")
         inputs = Inputs(plan, paths, journal, blobs, folder / "inputs", scope.models)
@@ -161,12 +167,15 @@ class Reproducer:
             return StepAgreement(use=step.use, outcome="skipped", notes=[left_out.message])
         self.used.add(step.use)
         level = self.journal.read(lambda state: tries.level_for(state, self.plan.id, phase.name, step.name))
+        attempts = Attempts(step, self.log.parent, phase.name, cell.name)
         try:
-            output = run_step(step.use, options, self._carry_out, self.fresh, progress, level=level)
+            output = run_step(step.use, options, self._carry_out, self.fresh, progress, level=level, attempts=attempts)
         except Interruption:
             raise
         except InstrumentError as error:
             return StepAgreement(use=step.use, outcome="differs", notes=[f"it crashed: {error.message}"])
+        finally:
+            remove(attempts.checkpoint)
         self._again[phase.name, cell.name][step.name] = output
         recorded = self.records[phase.name, cell.name].steps[step.name]
         if recorded.replace(log=None) == output.replace(log=None):

@@ -10,6 +10,7 @@ from lab.execution.tasks import Task
 from lab.sandbox.bubblewrap import Sandbox
 from lab.schema.errors import BadInput, EnvironmentFailed
 from lab.schema.plan import Plan
+from lab.store.granted import names_in, require_allowed
 from lab.store.paths import LabPaths
 
 
@@ -34,7 +35,8 @@ def local_pool(paths: LabPaths, plan: Plan, scratch: Path, *, is_a_repeat: bool 
     steps = (step for _, cell in plan.cells() for step in cell.steps)
     if sandbox and any(plan.traits[step.use].runs_code_with(step.options) for step in steps):
         sandbox.refuse_unless_working()
-    return Pool(paths.settings().workers, scratch, sandbox)
+    require_allowed(paths, secrets := names_in(plan.steps()))
+    return Pool(paths.settings().workers, scratch, sandbox, secrets)
 
 
 def require_usable(paths: LabPaths, executor: str) -> None:

@@ -1,7 +1,11 @@
 """Adds up the dollars that a program reports in `$spent`, one amount to a line."""
 
+import os
+import stat
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from instruments import InstrumentError
 
@@ -19,9 +23,7 @@ class Spending:
     _last: bytes = b""
 
     def read(self, *, to_the_end: bool = False) -> None:
-        if not self.path.is_file() or self.path.stat().st_size > _MOST_BYTES:
-            raise InstrumentError(f"The program removed `$spent`, or wrote over {_MOST_BYTES >> 20} MiB to it.", _FIX)
-        with self.path.open("rb") as file:
+        with self._open() as file:
             file.seek(self._position - len(self._last))
             if file.read(len(self._last)) != self._last:
                 raise InstrumentError("The program wrote over what it had reported in `$spent`.", _FIX)
@@ -29,6 +31,15 @@ class Spending:
         for line in (*(line + b"\n" for line in lines), *[rest] * (to_the_end or len(rest) > _LONGEST_LINE)):
             self.dollars += _amount(line)
             self._position, self._last = self._position + len(line), line
+
+    def _open(self) -> BinaryIO:
+        """A sandboxed program may have put a link or a pipe in its place."""
+        with suppress(OSError):
+            descriptor = os.open(self.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            if stat.S_ISREG((status := os.fstat(descriptor)).st_mode) and status.st_size <= _MOST_BYTES:
+                return os.fdopen(descriptor, "rb")
+            os.close(descriptor)
+        raise InstrumentError(f"`$spent` is no longer a readable file of at most {_MOST_BYTES >> 20} MiB.", _FIX)
 
 
 def _amount(line: bytes) -> float:

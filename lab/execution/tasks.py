@@ -98,7 +98,7 @@ class Task:
     def confinement(self, own: Path, readable: Collection[Path], *, gpu: bool) -> Confine | None:
         if self.sandbox is None:
             return None
-        writable = [own, *self.provided.values()]
+        writable = [own, *(path if path.is_dir() else path.parent for path in self.provided.values())]
         return partial(self.sandbox.around, writable=writable, readable=readable, gpu=gpu, report=report_beside(own))
 
     def within_limits(self, folder: Path) -> AbstractContextManager[None]:

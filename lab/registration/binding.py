@@ -10,6 +10,7 @@ from instruments import Column, Data, Files, Handle, InputError, Table
 from instruments.data import find_column, find_root
 from instruments.data.rows import is_blank
 from instruments.errors import suggest
+from instruments.handles import Provided
 from instruments.outputs import WINNER
 from lab.schema import references
 from lab.schema.plan import Cell, Phase, Plan
@@ -99,6 +100,8 @@ class Binder:
             return references.unescape(text)
         if text == references.SEED:
             return self.seed
+        if text[1:] in references.PROVIDED and text[1:] not in self.separators:
+            return Provided(ref=text, name=text[1:])
         reference = references.parse(text, self.separators)
         handle = self.inputs[reference.name] if isinstance(reference, InputReference) else self._output(reference, text)
         if reference.member:
@@ -132,6 +135,10 @@ class Binder:
             )
         if reference.phase in self.candidates:
             return self._of_candidates(reference)
+        if head in references.PROVIDED and reference.phase and head not in self.phases:
+            raise InputError(
+                f"`${head}` is not filled in inside `{text}`.", f"Write `${{{head}}}{text[1 + len(head) :]}`."
+            )
         cells = self.outputs(text, reference.phase, reference.step)
         found = [_pick(outputs, reference, text) for _, outputs in cells]
         if not reference.phase:

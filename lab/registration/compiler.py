@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from instruments import Files, Handle, InputError, Instrument, Outputs, Role, Table
 from instruments.errors import suggest
+from instruments.handles import Provided
 from lab.registration import advice, catalogue, comparisons, graph
 from lab.registration.binding import Binder, Yield, chosen
 from lab.registration.holdout_steps import HoldoutSteps
@@ -182,6 +183,10 @@ class Compiler:
                     max_resumes=kind.max_resumes,
                     phrases=phrases,
                     same_items=same_items,
+                    provided=tuple(sorted({one.name for one in references.leaves(bound, Provided)})),
+                    secrets=tuple(instrument.secret_names()),
+                    max_retries=instrument.retries()[0],
+                    retry_wait=instrument.retries()[1],
                     choices=tuple(map(dict, declared.choices)),
                     reads_labels=step_name in holdout.with_labels,
                 )

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from instruments import Column, Handle, Role, Table
+from instruments.handles import Provided
 from lab.registration.binding import Binder
 from lab.registration.submission import Submission
 from lab.schema import references
@@ -27,7 +28,7 @@ class StepNode:
 
     @cached_property
     def handles(self) -> list[Handle]:
-        return references.leaves(self.options, Handle)
+        return [handle for handle in references.leaves(self.options, Handle) if not isinstance(handle, Provided)]
 
     @property
     def is_statistic(self) -> bool:

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from instruments import InstrumentError, Role
+from instruments.command.workspace import remove
 from lab.advisor.judging import judge
 from lab.advisor.tries import Allowance, measured_at_level
 from lab.execution.outputs import OutputStore, StoredOutputs
+from lab.execution.retries import Attempts
 from lab.execution.step import run_step
 from lab.execution.updates import Update
 from lab.registration.binding import Binder, Yield, chosen
@@ -137,6 +139,8 @@ class DryRun:
 
     def _step(self, phase: Phase, cell: Cell, step: Step, progress: tuple[int, int]) -> Output:
         def show(share: float) -> None:
+            if share < 1:  # Also while it waits to be retried.
+                self.workers.check_the_clock()
             self.workers.watcher(Update(phase.name, cell.name, step.name, share, *progress))
 
         loaded: tuple[str, float] | None = None
@@ -150,10 +154,13 @@ class DryRun:
         given, checks = self.allowances.get(phase.name), phase.gate.checks if phase.gate else ()
         level = given.level if given and any(check.step == step.name for check in checks) else None
         options, began = self._options(phase, cell, step), time.monotonic()
+        attempts = Attempts(step, self.workers.folder, phase.name, cell.name)
+        how: dict[str, Any] = {"level": level, "attempts": attempts, "on_plan": planned}
         try:
-            return run_step(step.use, options, self.workers.carry_out, self._store, show, level=level, on_plan=planned)
-        finally:  # A step that was cut short takes at least this long.
-            if loaded:
+            return run_step(step.use, options, self.workers.carry_out, self._store, show, **how)
+        finally:
+            remove(attempts.checkpoint)
+            if loaded:  # A step that was cut short takes at least this long.
                 device, at = loaded
                 self.timings[phase.name, cell.name].append(Timing(device, at - began, time.monotonic() - at, scale))
 

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 SEED = "$seed"
-BUILT_IN = ("seed",)  # Names that no protocol declares.
+PROVIDED = ("checkpoint", "spent")  # Paths that the lab makes for a step, unless an input or a variable has the name.
+BUILT_IN = ("seed", *PROVIDED)  # Names that no protocol declares.
 HEAD = re.compile(r"\$([\w-]*)")
 JOIN = "$join"  # A plan holds `"lr=${fit.lr}"` as `{JOIN: ["lr=", "$fit.metrics.lr"]}`.
 

@@ -120,7 +120,8 @@ def _start(line: list[str], system_call_filter: bytes) -> tuple[int, int | None,
         os.set_inheritable(end, True)
     options = [word for option, end in theirs.items() for word in (option, str(end))]
     ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
-    bubblewrap = os.posix_spawn(line[0], [line[0], *options, *line[1:]], {}, setsigdef=ignored_by_python)
+    secrets = {name: value for name, value in os.environ.items() if name != "LC_CTYPE"}  # Python sets that itself.
+    bubblewrap = os.posix_spawn(line[0], [line[0], *options, *line[1:]], secrets, setsigdef=ignored_by_python)
     os.close(telling)
     with os.fdopen(told) as file:
         about = file.read()
