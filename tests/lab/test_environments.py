@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -225,17 +226,26 @@ def test_a_served_lab_runs_what_was_installed_only_in_the_sandbox_where_it_canno
     assert mark.exists()
 
 
-def test_a_served_lab_builds_no_source_distribution(agent, machine):
+def test_a_served_lab_builds_no_source_distribution_but_takes_the_keepers_wheel_of_it(agent, machine):
     mark, source = machine / "built", machine / "source-1.0"
     source.mkdir()
     (source / "pyproject.toml").write_text('[build-system]\nrequires = []\nbuild-backend = "b"\nbackend-path = ["."]')
+    (source / "PKG-INFO").write_text("Metadata-Version: 2.2\nName: source\nVersion: 1.0\n")
     (source / "b.py").write_text(f"open({str(mark)!r}, 'w')")
     with tarfile.open(machine / "wheels" / "source-1.0.tar.gz", "w:gz") as archive:
         archive.add(source, source.name)
-    project(agent, {"requirements.txt": "source==1.0", "train.py": ""}, locked=False)
-    agent.lab.register(protocol(agent, "p", REQUIREMENTS))
-    with pytest.raises(EnvironmentFailed, match="nothing is spent"):
+    file = (
+        project(agent, PROJECT | {"pyproject.toml": PYPROJECT.replace('"tiny==1.0"', '"tiny==1.0", "source"')})
+        / "uv.lock"
+    )
+    sha256 = hashlib.sha256((machine / "wheels" / "source-1.0.tar.gz").read_bytes()).hexdigest()
+    file.write_text(re.sub(r'(source-1.0.tar.gz")[^}]*', rf'\1, hash = "sha256:{sha256}" ', file.read_text()))
+    agent.lab.register(protocol(agent, "p"))
+    with pytest.raises(EnvironmentFailed, match="nothing is spent") as caught:
         agent.lab.run("p")
+    assert "Its keeper can make a wheel" in caught.value.fix
+    wheel(machine / "wheels", "source")
+    assert agent.lab.run("p").state == "done"
     assert not mark.exists()
 
 

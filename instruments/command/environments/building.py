@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import platform
+import re
 import subprocess
 import sys
 import tomllib
@@ -140,4 +141,8 @@ def _locked_lines(recipe: Recipe, lock: Path, project: Path) -> list[str]:
     text = (project / "exported.txt").read_text("utf-8")
     lines = list(recipe.requirements)
     add_lines(replace(recipe, archives=[], unpinned=[]), text, lock.parent, lines, set())
+    if recipe.wheels_only:  # Where the lock has only a source, a wheel that the keeper made from it has another hash.
+        packages = recipe.toml(lock).get("package", ())
+        sources = tuple(f"{one['name']}=={one.get('version')}" for one in packages if not one.get("wheels"))
+        lines = [line.partition(" --hash")[0] if re.split("[ ;]", line)[0] in sources else line for line in lines]
     return lines

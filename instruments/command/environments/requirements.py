@@ -15,7 +15,7 @@ _OPTION = re.compile(r"(-\w|--[\w-]+)[\s=]*(.*)")
 _HASH = re.compile(r"\s--hash[\s=]+(\w+:[0-9a-fA-F]+)(?!\S)")
 _PATH = re.compile(r"(?:[\w.-]+\s*@\s*(?=file:|[./]))?(?:file:(?://)?)?([^;\[]+?)\s*(?:\[([^]]*)\])?\s*(;.*)?")
 _IS_PATH = re.compile(r"(?:[\w.-]+\s*@\s*)?(?:[./~]|file:)|[^:@;]*(?:/|\.whl\b|\.zip\b|\.tar\.gz\b)[^:]*$")
-_PLAIN = re.compile(r"""[a-z0-9-]+(\[[\w,.-]+\])?[\w<>=!~.,*+]*(; [\w\s<>=!~.,*+"'()-]+)?""", re.ASCII)
+_PLAIN = re.compile(r"""[a-z0-9-]+(\[[\w,.-]+\])?[\w<>=!~.,*+]*(; [\w <>=!~.,*+"'()-]+)?""", re.ASCII)
 
 
 def add_file(recipe: Recipe, path: Path, into: list[str], read: set[Path]) -> None:

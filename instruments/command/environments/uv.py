@@ -12,7 +12,8 @@ from instruments import Interruption
 
 MAX_MINUTES = 60
 _MESSAGE_CHARACTERS = 1200
-_FIX = "If the cause is this machine's, such as its network, mend that and run it again."
+_FIX = "If the cause is this machine's, such as its network, mend that and run again. Otherwise mend the project."
+_NO_WHEEL = "A served lab builds nothing. Its keeper can make a wheel, and name its folder in uv's `find-links`."
 # These would change what is installed, or where.
 _OVERRULED = ("PROJECT", "WORKING_DIR", "CONSTRAINT", "OVERRIDE", "EXCLUDE", "COMPILE_BYTECODE", "VENV_SEED", "PYTHON")
 _UV_INDEXES = ("INDEX", "DEFAULT_INDEX", "INDEX_URL", "EXTRA_INDEX_URL", "FIND_LINKS", "CONFIG_FILE", "NO_CONFIG")
@@ -29,8 +30,9 @@ def run(arguments: list[str], folder: Path, variables: Mapping[str, str]) -> Non
     except subprocess.TimeoutExpired:
         raise Interruption(f"Its environment was not built within {MAX_MINUTES} minutes.", _FIX) from None
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()[-_MESSAGE_CHARACTERS:]
-        raise Interruption(f"uv could not build its environment. {said}", _FIX)
+        said = " ".join(done.stderr.decode(errors="replace").removeprefix("error:").split())[-_MESSAGE_CHARACTERS:]
+        fix = _NO_WHEEL if "--no-build" in arguments and "--no-build" in said else _FIX
+        raise Interruption(f"uv could not build its environment: {said.rstrip('.')}.", fix)
 
 
 def without_settings() -> dict[str, str]:
