@@ -9,7 +9,8 @@ from lab.schema.references import as_written
 from lab.schema.value import Value
 
 MAX_FILE_BYTES = 1 << 20
-_CHANGE_OF_ROLE = {"rows": "rows", "calibration": "rows", "seed": "seed", "size": "size", "setup": "setup"}
+_CHANGE_OF_ROLE = {role: role for role in ("rows", "seed", "size", "setup")}
+_CHANGE_OF_ROLE |= {"calibration": "rows", "attempts": "setup"}
 
 Fact = tuple[str, str, Any]  # Where, of what kind, and its value.
 

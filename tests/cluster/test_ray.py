@@ -54,7 +54,7 @@ class Cluster:
         apart = "bwrap --dev-bind / / --tmpfs /var/tmp --proc /proc --unshare-net --unshare-pid --die-with-parent"
         self.host = subprocess.Popen(
             [*apart.split(), sys.executable, Path(__file__).with_name("host.py"), self.private],
-            env={**os.environ, **settings, **paths, **self.account},
+            env={**os.environ, **settings, **paths, **self.account, "ACME": "plain-words"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -153,6 +153,18 @@ def test_a_programs_crash_is_final_there_too_and_keeps_its_log(cluster, far):
     far.register("crashes", script="raise KeyError('lable')")
     assert cluster(far, "run", "crashes", "--executor", "ray")["state"] == "invalid"
     assert "lable" in far.lab.show("crashes", logs=True).logs["test/main score"]
+
+
+def test_retries_and_secrets_work_there_and_a_checkpoint_is_refused(cluster, far):
+    script = "import os, sys; print(os.environ['ACME']); sys.exit(75)"
+    retry = {"on_exit": [75], "times": 1, "wait": 0}
+    register(cluster, far, "flaky", {"ask": command(secrets=["ACME"], retry=retry)}, script=script)
+    assert cluster(far, "run", "flaky", "--executor", "ray")["state"] == "invalid"
+    assert [*far.lab.show("flaky", logs=True).logs.values()] == ["[redacted]\n"] * 2
+    for name, step, words in (("a", command(secrets=["B"]), "lacks the secret"), ("b", command("$checkpoint"), "disk")):
+        register(cluster, far, name, {"ask": step})
+        assert words in cluster(far, "run", name, "--executor", "ray")["error"]["message"]
+        assert far.lab.status(name).attempts == ()
 
 
 def test_a_cluster_without_room_or_out_of_reach_spends_no_attempt(cluster, far):
