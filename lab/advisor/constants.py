@@ -68,6 +68,8 @@ def _seeds(state: State, cells: list[CellRecord]) -> set[Any]:
 
 
 def _rows(state: State, cell: CellRecord) -> int:
+    if cell.sealed:
+        return state.known_holdout(cell.sealed.holdout).seal.parts[cell.sealed.part - 1].rows
     return sum(state.row_list(rows).count for rows in cell.profile.rows)
 
 

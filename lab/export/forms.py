@@ -8,8 +8,8 @@ from lab.advisor.labels import is_witnessed
 from lab.advisor.sightings import reuse
 from lab.advisor.state import State
 from lab.export.documents import Block, Heading, Items
-from lab.queries.budget import try_view
 from lab.queries.numbers import count
+from lab.queries.status import budget_view
 from lab.schema.plan import CodePin, DataPin, HoldoutPin, ModelPin, Phase, Pin, Plan, ProgramPin, SubjectPin
 from lab.schema.references import as_written
 from ledger import Entry
@@ -192,8 +192,9 @@ class Answers:
         lines = [
             f"{phase.name}: {' and '.join(f'{check.metric} {check.wording}' for check in gate.checks)}, in "
             f"{phase.passes_needed} of {count(len(phase.cells), 'cell')}"
-            f"{', with the Holm correction' * bool(gate.correction)}."
-            + (f" It is {given.wording}." if (given := try_view(self.state, self.plan.id, phase.name)) else "")
+            f"{', with the Holm correction' * bool(gate.correction)}"
+            f"{', each with its own verdict under the Bonferroni correction' * (gate.cells == 'each')}."
+            + (f" It is {given.wording}." if (given := budget_view(self.state, self.plan.id, phase.name)) else "")
             for phase in self.phases
             if (gate := phase.gate)
         ]

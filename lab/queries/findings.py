@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from instruments.data import find_column, find_root
 from lab.advisor import restarts, sightings, tries
 from lab.advisor.choices import chosen
 from lab.advisor.lineage import Lineage, Tracer
@@ -10,8 +11,8 @@ from lab.advisor.records import CellRecord
 from lab.advisor.rules import carry_over
 from lab.advisor.state import State
 from lab.queries import sealed_facts
-from lab.queries.budget import by, try_view
-from lab.queries.holdouts import SealedView, sealed_view
+from lab.queries.budget import TryView, by, try_view
+from lab.queries.holdouts import sealed_view
 from lab.queries.numbers import count, in_words, number
 from lab.schema import references
 from lab.schema.plan import Cell, CodePin, DataPin, HoldoutPin, ModelPin, Plan, Step, SubjectPin
@@ -35,12 +36,13 @@ def finding(state: State, cell: CellRecord) -> Finding:
     places = {place for check in phase.gate.checks for place in tracer.step(phase.name, planned, check.step).places}
     steps = [_step_at(state, *place) for place in sorted(places)]
     claims = _claimed(plan, planned, [one.check for one in tries.at_level(state, cell)])
-    setting = [*_inputs(steps), *_variables(planned.variables), *_filters(steps), *_scored(state, cell)]
+    setting = [*_inputs(steps), *_variables(planned.variables), *_marks(steps), *_filters(steps), *_scored(state, cell)]
     sentence = ", ".join((*setting, " and ".join(claims)))
     facts = {
         "Hypothesis": plan.hypothesis,
         "Chosen": " ".join(_choices(state, [tracer.step(phase.name, planned, one.step) for one in phase.gate.checks])),
         "Error rate": " ".join(_error_rate(state, cell)),
+        "Holdout": sealed_facts.guarantee(state, cell) if cell.sealed else "",
         "Comparisons": _comparisons(state, cell) if phase.gate.cells == "each" else "",
         "Intervals": _intervals(cell, [planned.step(check.step) for check in phase.gate.checks], plan),
         "Rows": " ".join(_rows(state, cell)),
@@ -111,6 +113,18 @@ def _variables(variables: dict[str, Any]) -> Iterator[str]:
         )
 
 
+def _marks(steps: Steps) -> Iterator[str]:
+    """A statistic knows them only as `score`."""
+
+    def mark(plan: Plan, step: Step) -> str:
+        truth = references.parse(step.options["truth"], plan.separators).column
+        scorer = (member or pin.name for pin, member, _ in _pins([(plan, step)]) if isinstance(pin, CodePin))
+        return f"{step.options.get('metric') or next(scorer, step.use)} against `{truth}`"
+
+    if marks := _listed(mark(plan, step) for plan, step in steps if plan.traits[step.use].scores):
+        yield f"scored by {marks}"
+
+
 def _filters(steps: Steps) -> Iterator[str]:
     filters = (step.options.get("where") for plan, step in steps if not plan.traits[step.use].runs_code)
     wanted = (item for where in filters if isinstance(where, dict) for item in where.items())
@@ -139,9 +153,7 @@ def _error_rate(state: State, cell: CellRecord) -> Iterator[str]:
         yield "None is stated: it was registered before the lab kept an error budget."
         return
     yield f"It is {given.wording}, one-sided."
-    if isinstance(given, SealedView):
-        yield sealed_facts.guarantee(state, cell)
-    elif (question := state.question(given.question)).entry:
+    if isinstance(given, TryView) and (question := state.question(given.question)).entry:
         yield f'That question was opened in entry {question.entry}, {by(question.reviewer)}: "{question.reason}"'
     for one in tries.at_level(state, cell):
         name = f"`{one.check.step}.{one.check.name}`"
@@ -227,7 +239,9 @@ def _answers(marking: Steps, programs: Steps) -> str:
         truth = references.parse(text, plan.separators)
         if isinstance(truth, references.InputReference) and isinstance(pin := plan.inputs[truth.name], DataPin):
             copies = (one for one in given if one.rows.sha256 == pin.rows.sha256)
-            hidden += [truth.column.casefold() in map(str.casefold, one.hidden) for one in copies]
+            hidden += [
+                bool(find_column(truth.column, one.hidden) or find_root(truth.column, one.hidden)) for one in copies
+            ]
     return f" The answers were {'' if all(hidden) else 'NOT '}hidden from their programs." if hidden else ""
 
 

@@ -17,7 +17,7 @@ def guarantee(state: State, cell: CellRecord) -> str:
     named = ", ".join(f"{one.path} ({state.stage(one)})" for one in others[-MOST_NAMED:])
     tally = ", ".join(f"{n:,} {stage}" for stage, n in Counter(map(state.stage, others)).items())
     told = f"Its other tries: {tally if others[MOST_NAMED:] else named}." if others else "It has had no other try."
-    return f"Over all its tries, the holdout confirms a false check with a chance of at most 5%. {told}"
+    return f"Over all its tries, it confirms a false check with a chance of at most 5%. {told}"
 
 
 def rows_given(state: State, cell: CellRecord) -> str:

@@ -145,9 +145,7 @@ def protocol_status(state: State, protocol: str, is_alive: IsAlive, most_failure
             needs=phase.needs,
             planned=phase.planned,
             passes_needed=phase.passes_needed if phase.gate else None,
-            error_budget=sealed_view(state, state.cells_in(protocol, phase.name))
-            if phase.sealed
-            else try_view(state, protocol, phase.name),
+            error_budget=budget_view(state, protocol, phase.name),
             cells={
                 n: (view := views[f"{protocol}/{phase.name}/{n}"]).replace(state=actual(view.state)) for n in phase.cell
             },
@@ -179,6 +177,11 @@ def protocol_status(state: State, protocol: str, is_alive: IsAlive, most_failure
         unreported=[cell.path for cell in citations.unreported(state, protocol)],
         next=next_steps(state, protocol, stage),
     )
+
+
+def budget_view(state: State, protocol: str, phase: str) -> TryView | SealedView | None:
+    is_sealed = state.plan(protocol).phase[phase].sealed
+    return sealed_view(state, state.cells_in(protocol, phase)) if is_sealed else try_view(state, protocol, phase)
 
 
 def _spent(recorded: Spent, cells: list[CellRecord]) -> Spent:

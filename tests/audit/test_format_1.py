@@ -22,7 +22,8 @@ def test_a_stored_lab_of_format_1_verifies_and_reads_as_it_did(tmp_path):
         assert {one.id: one.state for one in lab.status().protocols} == STATES
         assert lab.status("claim").state == "retracted"
         assert len(lab.results("good", "test.score.scores")) == 40
-        later = {"question_opened", "rehearsal_started", "step_retried"}
+        later = {"question_opened", "rehearsal_started", "step_retried", "try_finished", "part_opened"}
+        later |= {"holdout_sealed", "holdout_reviewed", "holdout_revealed"}
         assert {entry.kind for entry in lab.log()} == {*KINDS, *OWN_KINDS} - later
 
 

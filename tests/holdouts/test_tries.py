@@ -53,10 +53,14 @@ def test_on_digits_a_weak_model_misses_a_better_one_is_confirmed_and_a_stranger_
     weak, better = run("weak", 12), run("better", 64)
     assert (weak.state, weak.cells[0].metrics, better.state) == ("failed", {}, "passed")
     assert bench.cell("weak").metrics["share.estimate"].value < 0.7
-    claim = bench.claim("confirmed", "better/test", text="It reads {better/test:share.estimate} of the digits.")
+    claim = bench.claim("confirmed", "better/test", text="It reads {better/test:share.estimate} of {better/test:rows}.")
+    assert claim.statements[0].text.endswith("of 598.")
+    assert (
+        claim.statements[0].findings[0].sentence.startswith("On the holdout digits, scored by accuracy against `digit`")
+    )
     assert (claim.state, claim.reviews, claim.statements[0].cells[0].labels[0]) == ("shipped", (), "sealed")
     facts = claim.statements[0].findings[0].facts
-    assert "try 2 of 5 on part 1" in facts["Error rate"] and "weak/test/main (failed)" in facts["Error rate"]
+    assert "try 2 of 5 on part 1" in facts["Error rate"] and "weak/test/main (failed)" in facts["Holdout"]
     assert "rested on honour" in facts["Data and scoring"] and "by ada" in facts["Data and scoring"]
     assert lab.questions()[0].next_try == 1
 

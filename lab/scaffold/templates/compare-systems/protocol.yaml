@@ -5,7 +5,7 @@ budget: {minutes: 10}
 
 inputs:
   program: {code: answer.py}
-  questions: {data: questions.csv}
+  questions: {data: questions.csv, hide: [answer]}
 
 phases:
   evaluate:
