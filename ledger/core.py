@@ -48,6 +48,7 @@ class Ledger:
         self._as_stranger = as_stranger
         self._repository = Repository(self.folder)
         self._verified_to: Checkpoint | None = None
+        self._last_read: tuple[Checkpoint, Entry] | None = None  # Spares each read a git process.
         self._replayed: dict[str, tuple[Checkpoint, dict[str, str]]] = {}
         with on_disk(f"read {self.folder}"):
             found = (self.folder / "HEAD").is_file()
@@ -321,8 +322,10 @@ class Ledger:
         return (None, None) if self._as_stranger else (account.recall(self.id), account.last_in(self.folder))
 
     def _entry_at(self, head: Checkpoint) -> Entry:
-        with self._repository.objects() as objects:
-            return decode(head.seq, read_one(objects, head.commit, head.seq))
+        if not self._last_read or self._last_read[0] != head:
+            with self._repository.objects() as objects:
+                self._last_read = head, decode(head.seq, read_one(objects, head.commit, head.seq))
+        return self._last_read[1]
 
     def _replay(self, projection: Projection) -> View:
         """The records without the index, which only the holder of the key has reason to trust."""
@@ -392,6 +395,7 @@ class Ledger:
         with self._repository.objects() as stored:
             step, objects = extend(resume(stored, head), head, data, key)
         self._repository.commit(objects, head.commit)
+        self._last_read = step.checkpoint, step.entry
         # The entry stands now, so nothing may report it as failed.
         with suppress(Unavailable):
             account.remember(self.id, step.checkpoint, self.folder)

@@ -11,7 +11,7 @@ from tempfile import mkdtemp
 from typing import Any
 
 from instruments.command.workspace import remove
-from lab.execution import erase
+from lab.execution import early_worker, erase
 from lab.execution.environment import cores
 from lab.execution.secrets import Redactor, secrets_in
 from lab.execution.tasks import Packed, Task
@@ -106,7 +106,9 @@ class Pool:
 
     def _idle(self, busy: Mapping[WorkerProcess, _Job]) -> WorkerProcess:
         if len(busy) == len(self._workers):
-            self._workers.append(WorkerProcess(thread_settings(self._size), self._redactor, self._if_orphaned))
+            defaults = thread_settings(self._size)
+            early = None if self._if_orphaned else early_worker.take(defaults, self._redactor)
+            self._workers.append(early or WorkerProcess(defaults, self._redactor, self._if_orphaned))
         return next(worker for worker in self._workers if worker not in busy)
 
     def _stop(self, workers: Iterable[WorkerProcess], log: Path) -> None:

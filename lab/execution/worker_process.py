@@ -29,7 +29,7 @@ class WorkerProcess:
         lifeline, self._lifeline = os.pipe()
         self.output, printing = os.pipe()
         os.set_blocking(self.output, False)
-        self._redactor, self._held = redactor, b""
+        self.redactor, self._held = redactor, b""
         # By its path, which spares it the import of `lab`. In a session of its own, which Ctrl-C does not reach.
         self._reaper = subprocess.Popen(
             [sys.executable, "-P", reaper.__file__, str(theirs.fileno()), str(lifeline), *if_orphaned],
@@ -50,9 +50,9 @@ class WorkerProcess:
             for _ in range(_READS):
                 data += os.read(self.output, _READ_BYTES)
         if to_the_end:
-            safe, self._held = self._redactor.whole(bytes(data)), b""
+            safe, self._held = self.redactor.whole(bytes(data)), b""
         else:
-            safe, self._held = self._redactor.part(bytes(data))
+            safe, self._held = self.redactor.part(bytes(data))
         if safe:
             logs.append(log, safe)
 
