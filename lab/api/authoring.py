@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,15 +18,36 @@ from lab.schema.value import digest
 from lab.store.errors import public
 
 if TYPE_CHECKING:
+    from lab.registration.submission import Submission
     from lab.rehearsal.report import Rehearsed
 
 
 class Authoring(LabBase):
     @public
-    def new(self, template: str, folder: PathLike | None = None, *, source: str | None = None) -> list[Path]:
-        """Writes a template's files. The template `claim` is drafted from the verdicts of the protocol `source`."""
-        from lab.scaffold import starters
+    def new(
+        self,
+        template: str = "confirmation",
+        folder: PathLike | None = None,
+        *,
+        source: str | None = None,
+        against: str | None = None,
+        lowest: str | None = None,
+        highest: str | None = None,
+    ) -> list[Path]:
+        """Writes a template's files. A `claim` is drafted from the verdicts of the protocol `source`.
 
+        A `confirmation` tests `source`, which `try_` made, against a bar or another such run.
+        """
+        from lab.scaffold import series, starters
+
+        if template == "confirmation":
+            if source is None:
+                raise BadInput("A confirmation is drafted from a run.", advise("Name it: {new}.", id=None))
+            ids = [self.journal.read(partial(known, protocol=one)) for one in (source, against) if one is not None]
+            where = Path(folder or self.paths.protocols).resolve()
+            return starters.write_new(series.confirmation(self.paths, self.journal, ids, where, lowest, highest))
+        if against or lowest or highest:
+            raise BadInput("Only a confirmation has a baseline or a metric.", "Leave those out, or the template.")
         if template != "claim":
             return starters.copy_template(template, Path(folder or self.paths.protocols / template))
         if source is None:
@@ -47,13 +69,14 @@ class Authoring(LabBase):
         from lab.registration.submission import submitted
 
         with submitted(Path(file), self.paths, self.journal) as it:
-            it.store_row_lists()
-            if self.journal.would_accept(it.proposal):  # The slow part is done before the lock is taken.
-                it.store()
-            self.journal.commit(it.proposal, it.store)
-            return self.journal.read(
-                lambda state: checked(state, it.plan, it.advice, self._read_small(it.pinner.files))
-            )
+            return self._register(it)
+
+    def _register(self, it: "Submission") -> Checked:
+        it.store_row_lists()
+        if self.journal.would_accept(it.proposal):  # The slow part is done before the lock is taken.
+            it.store()
+        self.journal.commit(it.proposal, it.store)
+        return self.journal.read(lambda state: checked(state, it.plan, it.advice, self._read_small(it.pinner.files)))
 
     @public
     def claim(self, file: PathLike, *, check_only: bool = False) -> ClaimStatus:

@@ -1,5 +1,6 @@
 """The `lab` command: a thin shell over `lab.Lab`."""
 
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from importlib import import_module
 from lab.cli.shell import run
 
 # In the order of `--help`.
-_GROUPS = ("writing", "committing", "reviewing", "holdouts", "auditing", "pages", "serving", "demo")
+_GROUPS = ("exploring", "writing", "committing", "reviewing", "holdouts", "auditing", "pages", "serving", "demo")
 
 
 def load_commands() -> None:
@@ -17,6 +18,7 @@ def load_commands() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    gc.set_threshold(50_000)  # At 700, a tenth of a short command goes on searching what it has just imported.
     load_commands()
     for stop in (signal.SIGTERM, signal.SIGHUP):  # So that a run which is told to stop records that.
         if signal.getsignal(stop) == signal.SIG_DFL:

@@ -30,6 +30,8 @@ LabOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Id = Annotated[str, typer.Argument(metavar="ID")]
+Lowest = Annotated[str | None, typer.Option(metavar="METRIC", help="Lower is better. Default: told from the names.")]
+Highest = Annotated[str | None, typer.Option(metavar="METRIC", help="Higher is better.")]
 File = Annotated[Path, typer.Argument(metavar="FILE")]
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
@@ -114,7 +116,7 @@ def command(panel: str) -> Callable[[Callable[..., int | None]], None]:
         ]
         invoke.__dict__["__signature__"] = inspect.Signature(parameters)
         invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        app.command(rich_help_panel=panel)(invoke)
+        app.command(function.__name__.rstrip("_"), rich_help_panel=panel)(invoke)
 
     return add
 

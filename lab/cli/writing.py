@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from lab.cli.progress import watching
-from lab.cli.shell import GATE_NOT_PASSED, File, Shell, command
+from lab.cli.shell import GATE_NOT_PASSED, File, Highest, Lowest, Shell, command
 from lab.render import notices
 from lab.render.page import Page
 from lab.scaffold.launch import Launch, launch
@@ -63,16 +63,22 @@ def new(
     template: Annotated[str | None, typer.Argument(metavar="[TEMPLATE]")] = None,
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = None,
     source: Annotated[
-        str | None, typer.Option("--from", metavar="ID", help="The protocol that a claim reports.")
+        str | None,
+        typer.Option("--from", metavar="ID", help="What a confirmation or a claim is about."),
     ] = None,
+    against: Annotated[str | None, typer.Option(metavar="ID", help="The run of `lab try` that it must beat.")] = None,
+    lowest: Lowest = None,
+    highest: Highest = None,
 ) -> None:
-    """Write a protocol or a claim to start from. Without TEMPLATE, list the templates."""
+    """Write a protocol or a claim to start from, or list the templates. `--from` alone confirms a `lab try`."""
     from lab.scaffold.starters import TEMPLATES
 
-    if template is None:
+    if not (template or source):
         shell.show(TEMPLATES, _draw_pairs)
         return
-    files = shell.lab.new(template, folder, source=source)
+    files = shell.lab.new(
+        template or "confirmation", folder, source=source, against=against, lowest=lowest, highest=highest
+    )
 
     def draw(page: Page, _: object) -> None:
         page.verbatim("\n".join(f"Wrote {file}" for file in files))

@@ -31,7 +31,7 @@ MAX_FILES = 200_000
 MAX_CODE_BYTES = 20 << 30
 _LINES = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt")
 _NEVER_CODE = ("__pycache__", "node_modules")
-_BY_PRODUCTS = re.compile(r"outputs?|multirun|wandb|mlruns|(\w+_)?logs|build|dist|.*\.(egg-info|pyc|log)")
+_BY_PRODUCTS = re.compile(r"outputs?|multirun|wandb|mlruns|(\w+_)?logs|build|dist|metrics\.json|.*\.(egg-info|pyc|log)")
 
 
 def handle_of(pin: ModelPin | DataPin | CodePin, path: Path) -> Handle:
@@ -80,6 +80,7 @@ class Pinner:
     recorded_formerly: Callable[[set[str]], set[str]] = lambda _: set()
     # The lab's own result that some tables hold, if any, and the entry at which it started.
     find_export: Callable[[Sequence[Contents]], tuple[str, int] | None] = lambda _: None
+    surveyed: Sequence[DataPin] = ()  # Already on record. The rows of a file with the same bytes are not read again.
     files: dict[str, Path] = field(default_factory=dict)  # To store, by hash.
     row_lists: dict[str, bytes] = field(default_factory=dict)  # Likewise.
     model_folders: dict[str, Path] = field(default_factory=dict)
@@ -138,14 +139,6 @@ class Pinner:
         else:
             self._copy(source, copy, most_bytes=None)
         self._data_sources.append(source.resolve())
-        found = survey(copy)
-        self.advice += remarks(copy) if found.columns else []
-        rows, copies = self._row_set(self._as_recorded(found, source, copy), found.tables, first_row)
-        units = len(found.hashes) - copies if found.columns else None
-        self.advice += _on_repeats(copy.name, found, rows, copies)
-        result, exported = self.find_export(found.tables) or (None, None)
-        if result:
-            self.advice.append(f"{copy.name} holds rows of the result {result}, so they count as seen.")
         in_pieces = copy.is_file() and copy.suffix.lower() in _LINES and copy.stat().st_size > PIECE_BYTES
         snapshot = describe(copy, (lambda _: [hash_bytes(copy)]) if in_pieces else self._hash_all)
         snapshot["executable"] = ()
@@ -155,6 +148,17 @@ class Pinner:
             pieces = partial(pieces_of, copy, shift, source.stat().st_size)
             snapshot["listing"] = self._listing({copy.name: [hashlib.sha256(one).hexdigest() for one in pieces()]})
             self._in_pieces.append(pieces())
+        for known in () if given.rows or given.hide else self.surveyed:
+            if known == known.replace(**snapshot, first_row=0, hidden=()):
+                return known.replace(training=given.training)
+        found = survey(copy)
+        self.advice += remarks(copy) if found.columns else []
+        rows, copies = self._row_set(self._as_recorded(found, source, copy), found.tables, first_row)
+        units = len(found.hashes) - copies if found.columns else None
+        self.advice += _on_repeats(copy.name, found, rows, copies)
+        result, exported = self.find_export(found.tables) or (None, None)
+        if result:
+            self.advice.append(f"{copy.name} holds rows of the result {result}, so they count as seen.")
         about: dict[str, Any] = {"columns": found.columns, "units": units, "exported": exported}
         if given.hide:
             about["hidden"] = _hidden(given.hide, copy, found.columns)
@@ -214,7 +218,8 @@ class Pinner:
             self._copy(source, copy, MAX_CODE_BYTES)
         else:
             self._copy(source, copy, MAX_CODE_BYTES, ignored := Ignored(source))
-            if names := [str(p.relative_to(source)) for p in ignored.met if not _BY_PRODUCTS.fullmatch(p.name)]:
+            unpinned = (p for p in ignored.met if not any(d.is_relative_to(p.resolve()) for d in self._data_sources))
+            if names := [str(p.relative_to(source)) for p in unpinned if not _BY_PRODUCTS.fullmatch(p.name)]:
                 self.advice.append(f"Git ignores {listed(names)} in {source.name}, so the program will not find that.")
         if (source / "uv.lock").is_file() and (version := source / ".python-version").is_file():
             shutil.copy(version, copy)

@@ -27,7 +27,7 @@ from lab.sandbox.bubblewrap import Sandbox
 from lab.schema import events
 from lab.schema.draft import Draft
 from lab.schema.fixes import advise
-from lab.schema.plan import HoldoutPin, Pin, Plan, ProgramPin, ResultPin
+from lab.schema.plan import DataPin, HoldoutPin, Pin, Plan, ProgramPin, ResultPin
 from lab.schema.value import digest
 from lab.store.journal import Journal
 from lab.store.outputs import result_table, table_path
@@ -94,8 +94,10 @@ def overlaps_with_record(state: State, cache: OverlapCache, own: list[str], unst
 
 
 @contextmanager
-def submitted(file: Path, paths: LabPaths, journal: Journal) -> Iterator[Submission]:
-    source = Source.read(file)
+def submitted(
+    file: Path | Source, paths: LabPaths, journal: Journal, surveyed: Sequence[DataPin] = ()
+) -> Iterator[Submission]:
+    source = file if isinstance(file, Source) else Source.read(file)
     draft, programs = program_paths.without_paths(source.parse(Draft))
     if draft.budget.dollars and not paths.settings().prices:
         fix = "Under [prices] in lab.toml, give dollars per hour, as in `cpu = 0.05`."
@@ -121,6 +123,7 @@ def submitted(file: Path, paths: LabPaths, journal: Journal) -> Iterator[Submiss
             find_result,
             recorded_formerly,
             find_export,
+            surveyed,
         )
         policy = UploadPolicy.if_uploaded(paths, pinner, stack)
         pins: dict[str, Pin] = {}

@@ -19,6 +19,7 @@ TEMPLATES = {
     "compare-systems": "Several systems against a baseline, over a benchmark's items and seeds.",
     "paired-comparison": "Two ways of training, paired over seeds, with a confound check.",
     "lens-validation": "A lens against its floors, its controls and the patch test.",
+    "confirmation": "A protocol that confirms an exploratory run, or a sweep's winner. Needs --from ID.",
     "claim": "A claim drafted from a protocol's verdicts. Needs --from ID.",
 }
 
@@ -37,7 +38,7 @@ def copy_template(name: str, folder: Path) -> list[Path]:
         raise BadInput(f"There is no template `{name}`.", suggest(name, TEMPLATES))
     files = [path for path in (FOLDER / name).iterdir() if path.is_file()]
     ordered = sorted(files, key=lambda path: (path.suffix != ".yaml", path.name))
-    return _write_new({folder / path.name: path.read_bytes() for path in ordered})
+    return write_new({folder / path.name: path.read_bytes() for path in ordered})
 
 
 def statements_on(state: State, protocol: str) -> list[dict[str, object]]:
@@ -60,7 +61,7 @@ def write_claim(protocol: str, statements: list[dict[str, object]], folder: Path
     writer, text = YAML(), io.BytesIO()
     writer.width = 120
     writer.dump(claim, text)
-    return _write_new({folder / f"{name}.yaml": _CLAIM_NOTES.encode() + text.getvalue()})[0]
+    return write_new({folder / f"{name}.yaml": _CLAIM_NOTES.encode() + text.getvalue()})[0]
 
 
 def _statement(state: State, cell: CellStatus) -> dict[str, object]:
@@ -76,7 +77,7 @@ def _statement(state: State, cell: CellStatus) -> dict[str, object]:
     return {"text": f"Measured: {figures}.", "as": kind, "cites": [citation]}
 
 
-def _write_new(files: dict[Path, bytes]) -> list[Path]:
+def write_new(files: dict[Path, bytes]) -> list[Path]:
     if taken := next((path for path in files if path.exists()), None):
         raise BadInput(f"{taken} exists already.", "Name another folder after the template's name.")
     for path, content in files.items():

@@ -91,6 +91,18 @@ def front_page(page: FrontPage) -> dict[str, Any]:
     return _filled({**dict(page), **latest, **names})
 
 
+def arguments(schema: dict[str, Any]) -> dict[str, Any]:
+    """A tool's JSON Schema, which a model reads at every turn. It leaves out null, and empty defaults."""
+
+    def plain(option: dict[str, Any]) -> dict[str, Any]:
+        if option.get("anyOf", ())[1:] == [{"type": "null"}]:
+            option = option["anyOf"][0] | {key: item for key, item in option.items() if key != "anyOf"}
+        return {key: item for key, item in option.items() if key not in ("default", "minimum") or item}
+
+    schema = untitled(schema)
+    return schema | {"properties": {name: plain(option) for name, option in schema["properties"].items()}}
+
+
 def untitled(schema: Any) -> Any:
     """A JSON Schema without the titles that only repeat each key."""
     if isinstance(schema, list):

@@ -63,7 +63,7 @@ def serve_stdio(workspace: AgentWorkspace) -> None:
 
 
 def _described(name: str, tool: type[Tool]) -> types.Tool:
-    schema = answers.untitled(tool.model_json_schema())
+    schema = answers.arguments(tool.model_json_schema())
     del schema["description"]
     return types.Tool(
         name=name,

@@ -11,11 +11,11 @@ from lab.server.workspace import AgentWorkspace
 
 MAX_WAIT_SECONDS = 50  # Less than the patience that a call is given.
 
-File = Annotated[str, Field(description="A path as given to `upload`, such as protocols/my-test/protocol.yaml.")]
-Id = Annotated[str, Field(description="A protocol's id.")]
-Offset = Annotated[int, Field(ge=0, le=1 << 26, description="The `next_offset` of the answer before.")]
+File = Annotated[str, Field(description="A path as given to `upload`.")]
+Id = Annotated[str, Field(description="Of a protocol.")]
+Offset = Annotated[int, Field(ge=0, le=1 << 26, description="An answer's `next_offset`.")]
 Reason = Annotated[str, Field(description="Why. It stays on record.")]
-Wait = Annotated[float, Field(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for a run to end.")]
+Wait = Annotated[float, Field(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for its end.")]
 
 
 def changes(*, destructive: bool, idempotent: bool, open_world: bool) -> ToolAnnotations:

@@ -13,7 +13,7 @@ from lab.scaffold import starters
 from lab.schema.errors import BadInput
 from lab.server import answers
 from lab.server.calls import in_background
-from lab.server.tools.base import DOWNLOADS, READS, RUNS_CODE, File, Id, Offset, Tool, Wait, changes
+from lab.server.tools.base import DOWNLOADS, READS, RUNS_CODE, File, Offset, Tool, Wait, changes
 from lab.server.workspace import AgentWorkspace
 from ledger.files import write_private
 
@@ -21,26 +21,33 @@ FILES_PER_PAGE = 100
 
 
 class New(Tool):
-    """Writes a template's files under protocols/ and shows the main one. Without `template`, lists the templates.
-    The template `claim` drafts a claim from the verdicts of the protocol `id`."""
+    """Writes a template's files under protocols/ and shows the main one. With nothing, lists the templates.
+    `claim` is drafted from the verdicts of `id`. With only `id`, it drafts the confirmation of that `try`."""
 
     effects = changes(destructive=False, idempotent=True, open_world=False)
     template: str | None = None
-    id: Id | None = None
+    id: str | None = None
+    against: str | None = None
+    """The `try` that it must beat."""
+    lowest: str | None = None
+    highest: str | None = None
     folder: str | None = None
-    """Default: protocols/TEMPLATE, or protocols for a claim."""
+    """Default: protocols, or protocols/TEMPLATE."""
 
     def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
-        if self.template is None:
+        if not (template := self.template or (self.id and "confirmation")):
             return starters.TEMPLATES
-        if self.template not in starters.TEMPLATES:
-            raise BadInput(f"There is no template `{self.template}`.", suggest(self.template, starters.TEMPLATES))
-        folder = workspace.target(
-            self.folder or ("protocols" if self.template == "claim" else f"protocols/{self.template}")
-        )
+        if template not in starters.TEMPLATES:
+            raise BadInput(f"There is no template `{template}`.", suggest(template, starters.TEMPLATES))
+        for run in filter(None, (self.id, self.against)) if template == "confirmation" else ():
+            workspace.require_own(lab, run, "draft a confirmation from")
+        is_drafted = template in ("claim", "confirmation")
+        folder = workspace.target(self.folder or ("protocols" if is_drafted else f"protocols/{template}"))
         with workspace.lock:
             workspace.require_room(0)
-            files = lab.new(self.template, folder, source=self.id)
+            files = lab.new(
+                template, folder, source=self.id, against=self.against, lowest=self.lowest, highest=self.highest
+            )
             return {"files": [workspace.name_of(file) for file in files], "text": files[0].read_text("utf-8")}
 
 

@@ -1,0 +1,111 @@
+"""Numbers the protocols of a series, and remembers how each was written."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from instruments.data import is_tabular
+from lab.advisor import RULES_VERSION
+from lab.advisor.state import State
+from lab.queries.leaderboard import is_in, next_id
+from lab.registration.git_code import Ignored, repository_of
+from lab.registration.source import Source
+from lab.registration.upload_policy import stays_inside
+from lab.scaffold.command_line import CODE, Drafter, Project
+from lab.scaffold.confirmation import Confirmation, Recipe, order_for, unseen_seeds
+from lab.schema.errors import BadInput
+from lab.schema.fixes import advise
+from lab.schema.plan import CodePin, DataPin, Plan
+from lab.schema.terms import Scalar
+from lab.store.journal import Journal
+from lab.store.paths import LabPaths
+from ledger import locks
+
+_HELD_OUT = re.compile(r"(?!(?:.*/)?tests/)(?:.*[/_.-])?(?:test|hold_?out|held_?out)(?:[/_.-].*)?", re.IGNORECASE)
+
+
+class _Unwritten(Source):
+    """Its errors name no line, since its author has seen none."""
+
+    def _prefix(self, line: int, key: str) -> str:
+        return "In the protocol made from the command:"
+
+
+@contextmanager
+def drafted(
+    paths: LabPaths,
+    journal: Journal,
+    series: str,
+    folder: Path,
+    command: Sequence[str],
+    sweep: Mapping[str, Sequence[Scalar]],
+    data: Sequence[str],
+) -> Iterator[Source]:
+    """The next protocol of the series. No other takes its id until it has been registered."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,59}", series):
+        raise BadInput(f"{series[:80]!r} cannot name a series.", "Use up to 60 letters, digits, `.`, `-` and `_`.")
+    if not folder.is_dir():
+        raise BadInput(f"{folder} is not a folder.", "Name the project's folder.")
+    uploads = paths.uploads.resolve()
+    within = "/".join(folder.relative_to(uploads).parts[1:]) if uploads in folder.parents else None
+    if within is None:
+        project = Project(folder, Ignored(folder), lambda _: True)
+    else:  # An agent learns nothing of what lies outside its uploads.
+        project = Project(folder, lambda _: False, lambda text: stays_inside(text, within or "."))
+    draft = Drafter(project).draft(command, sweep, data)
+    with locks.holding(paths.runs / "locks" / f"series {series}"):
+        draft = {"id": journal.read(lambda state: next_id(state, series)), **draft}
+        source = _Unwritten(folder / "protocol.json", json.dumps(draft).encode())
+        recipe = Recipe(project=folder, is_in_git=within is None and bool(repository_of(folder)), draft=draft)
+        file = _recipe_file(paths, recipe.id)
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(json.dumps({**dict(recipe), "project": str(folder)}))
+        yield source
+
+
+def last_data(state: State, series: str) -> list[DataPin]:
+    """That of the series' latest run, unless an earlier release pinned it."""
+    latest = next((name for name in reversed(state.listed("protocols")) if is_in(state, name, series)), None)
+    if not latest or state.registration(latest).rules != RULES_VERSION:
+        return []
+    return [pin for pin in state.plan(latest).inputs.values() if isinstance(pin, DataPin)]
+
+
+def refuse_held_out_tables(plan: Plan) -> None:
+    """A program can read all of its project, so the tables in that count as seen, which cannot be undone."""
+    code = plan.inputs[CODE]
+    assert isinstance(code, CodePin)
+    for name in code.files if code.rows else ():
+        if _HELD_OUT.fullmatch(name) and is_tabular(Path(name)):
+            raise BadInput(
+                f"The project holds {name}, whose rows would count as seen and could then confirm nothing.",
+                "Have git ignore it, or move it out. To run on it all the same, name it: "
+                + advise("{try}.", data=name),
+            )
+
+
+def confirmation(
+    paths: LabPaths, journal: Journal, ids: list[str], folder: Path, lowest: str | None, highest: str | None
+) -> dict[Path, bytes]:
+    """The file that tests the first of `ids`, against the second if there is one."""
+    recipes = [_recipe_of(paths, protocol) for protocol in ids]
+    order, seeds = journal.read(
+        lambda state: (order_for(state, recipes, lowest, highest), unseen_seeds(state, recipes))
+    )
+    name = f"confirm-{ids[0]}"
+    return {folder / f"{name}.yaml": Confirmation(name, folder, order, seeds).text(*recipes).encode()}
+
+
+def _recipe_of(paths: LabPaths, protocol: str) -> Recipe:
+    if not (file := _recipe_file(paths, protocol)).is_file():
+        raise BadInput(
+            f"{protocol} was not made from a command line in this lab.",
+            advise("Copy its file, and add a gate. For a claim, use {new}.", template="claim", id=protocol),
+        )
+    return Recipe(**json.loads(file.read_bytes()))
+
+
+def _recipe_file(paths: LabPaths, protocol: str) -> Path:
+    return paths.runs / "series" / f"{protocol}.json"

@@ -1,0 +1,179 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from lab import BadInput
+from tests.lab.bench import SEARCHES
+
+TRAIN = """import json, os, sys
+given = dict(word.split("=", 1) for word in sys.argv[1:] if "=" in word)
+files = sorted(os.path.join(at, name)[2:] for at, _, names in os.walk(".") for name in names)
+print(json.dumps({"arguments": sys.argv[1:], "files": files}))
+loss = float(given.get("lr", 1)) * (1 + int(given.get("seed", 0)) / 100)
+rows = {"rows": len(open(given["eval"]).readlines()) - 1} if "eval" in given else {}
+json.dump({"train": {"loss": -loss}, "eval/loss": loss, "name": "text", **rows}, open("metrics.json", "w"))
+"""
+PYTHON = ["python3", "-S", "train.py"]
+
+
+def rows(numbers):
+    return "id,x\n" + "".join(f"p{row},{row / 7}\n" for row in numbers)
+
+
+def git(bench, *arguments):
+    identity = ["-c", "user.name=Ada", "-c", "user.email=ada@example.org"]
+    subprocess.run(["git", *identity, *arguments], cwd=bench.folder, check=True, capture_output=True)
+
+
+@pytest.fixture
+def project(bench):
+    bench.write("train.py", TRAIN)
+    bench.write(".gitignore", "data/\n*.key\n")
+    for name, first in (("train", 0), ("valid", 10), ("test", 30)):
+        bench.write(f"data/{name}.csv", rows(range(first, first + 5 + first // 10)))
+    git(bench, "init")
+    git(bench, "add", ".")
+    git(bench, "commit", "-m", "Train")
+    return bench
+
+
+def attempt(bench, *arguments, series="s", **options):
+    return bench.lab.try_(series, [*PYTHON, *arguments], bench.folder, **options)
+
+
+def printed(bench, protocol):
+    return [json.loads(log.splitlines()[0]) for log in bench.lab.show(protocol, logs=True).logs.values()]
+
+
+def test_a_command_runs_on_the_working_tree_and_the_data_that_it_names(project):
+    project.write("helper.py", "# Not committed.\n")
+    project.write("api.key", "hunter2")
+    line = ["try", "--series", "s", "--data", "data/train.csv", "--", *PYTHON, "lr=0.5", "eval=data/valid.csv"]
+    done = project.cli(*line, "--seed", "7", cwd=project.folder)
+    assert done.returncode == 0, done.stderr
+    assert "s-1: DONE. Pinned: files (2 files), valid.csv (6 rows), train.csv (5 rows)." in done.stdout
+    [seen] = printed(project, "s-1")
+    assert seen["files"] == ["data/train.csv", "helper.py", "train.py"]
+    [row] = project.lab.leaderboard("s").rows
+    assert (row.seeds, row.metrics) == ([7], {"eval/loss": 0.5, "rows": 6, "train.loss": -0.5})
+    assert not (project.folder / "metrics.json").exists()
+
+    for name, reused in (("valid", True), ("test", False)):
+        inputs = {"points": {"data": f"data/{name}.csv"}}
+        assert bool(project.lab.check(project.protocol("p", inputs=inputs)).cells[0].reused) == reused
+    assert project.lab.verify()
+
+
+def test_arguments_reach_the_program_as_they_were_typed(project):
+    typed = ["$HOME", "${seed}", "x=${oc.env:A}", "$$", "a b", "", "{lr", "1.0", "seed=007", "data", "é" * 5000]
+    attempt(project, *typed, "--decay={decay}${x}", "top.k=3", sweep={"decay": ["1e-3", "1.0"], "top.k": ["$ a"]})
+    first, second = printed(project, "s-1")
+    assert first["arguments"] == [*typed, "--decay=1e-3${x}", "top.k=$ a"]
+    assert second["arguments"][-2] == "--decay=1.0${x}"
+    assert "data/train.csv" in first["files"]
+
+
+def test_a_series_is_ranked_by_setting_with_seeds_averaged(project):
+    tried = attempt(project, sweep={"lr": ["3", "nan", "2", "oops"], "seed": [0]})
+    assert (tried.id, tried.state) == ("s-1", "invalid")
+    attempt(project, "lr=2", "seed=50")
+    attempt(project, "lr=0", series="s-1")
+    project.write("train.py", TRAIN + "# Edited.\n")
+    assert [row.rank for row in attempt(project, "lr=3", "seed=1").board.rows] == [3]
+
+    board = project.lab.leaderboard("s")
+    assert (board.order.metric, board.order.end) == ("eval/loss", "lowest")
+    assert [(row.rank, row.ids, row.settings.split()[0], row.metrics.get("eval/loss")) for row in board.rows] == [
+        (1, ["s-1", "s-2"], "lr=2", 2.5),
+        (2, ["s-1"], "lr=3", 3),
+        (3, ["s-3"], "lr=3", pytest.approx(3.03)),
+        (None, ["s-1"], "lr=nan", None),
+        (None, ["s-1"], "lr=oops", None),
+    ]
+    assert board.rows[1].settings != board.rows[2].settings
+    assert board.rows[0].spread == pytest.approx(0.5**0.5)
+    assert "NaN" in board.rows[3].note and "status 1" in board.rows[4].note
+    assert project.lab.leaderboard("s", lowest="train.loss").rows[0].ids == ["s-3"]
+    assert "2.5 (sd 0.71)" in project.cli("leaderboard", "s").stdout
+    with pytest.raises(BadInput, match="No run reported `loss`"):
+        project.lab.leaderboard("s", highest="loss")
+    with pytest.raises(BadInput, match="no series `t`"):
+        project.lab.leaderboard("t")
+
+
+def test_a_crash_shows_the_end_of_its_output(project):
+    done = project.cli("try", "--series", "s", "--", *PYTHON, "lr=oops", cwd=project.folder)
+    assert done.returncode == 4 and "could not convert string to float" in done.stdout
+    with pytest.raises(BadInput, match="no result to build on"):
+        project.lab.new(source="s-1")
+
+
+def test_commands_that_start_together_get_ids_of_their_own(project):
+    started = [project.start("try", "--series", "s", "--", *PYTHON, f"lr={lr}", cwd=project.folder) for lr in (1, 2)]
+    assert sorted(process.communicate()[0][:9] for process in started) == ["s-1: DONE", "s-2: DONE"]
+
+
+def test_the_interpreter_of_a_virtual_environment_is_found_from_the_project(project):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.folder / ".venv"], check=True)
+    assert project.lab.try_("s", [".venv/bin/python", "train.py"], project.folder).state == "done"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "cause"),
+    [
+        ([], {"series": "a/b"}, "cannot name a series"),
+        ([], {"data": ["absent.csv"]}, "no file or folder `absent.csv`"),
+        ([], {"sweep": {"lr": [1, "1"]}}, "each value once"),
+        (["--lr", "1"], {"sweep": {"lr": [1, 2]}}, "--lr {lr}"),
+        ([], {"sweep": {"a": range(100), "b": range(100)}}, "over 5,000"),
+    ],
+)
+def test_a_mistake_records_nothing(project, arguments, options, cause):
+    with pytest.raises(BadInput) as caught:
+        attempt(project, *arguments, **options)
+    assert cause in f"{caught.value.message} {caught.value.fix}"
+    assert not project.lab.status().protocols
+
+
+def test_test_rows_in_the_project_are_not_spent_by_accident(project):
+    project.write("tests/test_rows.csv", rows(range(50, 55)))
+    project.write("splits/test.csv", rows(range(60, 65)))
+    with pytest.raises(BadInput, match="holds splits"):
+        attempt(project)
+    assert attempt(project, data=["splits/test.csv"]).state == "done"
+
+
+def test_the_draft_confirms_a_sweeps_winner_against_a_baseline_once_it_has_unseen_rows(project):
+    data = ["train=data/train.csv", "eval=data/valid.csv"]
+    attempt(project, *data, "seed=2", sweep={"lr": [3, 2]})
+    attempt(project, *data, "seed=0", "lr=4")
+    [file] = project.lab.new(source="s-1", against="s-2")
+    assert "will raise `reuse`" in " ".join(project.lab.check(file).advice)
+
+    file.write_text(file.read_text().replace("valid.csv", "test.csv"))
+    status = project.lab.run(project.lab.register(file).id)
+    assert [*status.phases["winner"].cells] == ["3", "4", "5", "6", "7"]
+    assert status.phases["compare"].cells["main"].metrics["gain.difference"].value == pytest.approx(-2 * 1.05)
+    assert project.claim("confirmed", "confirm-s-1/compare", prior_work=SEARCHES).state == "shipped"
+
+
+@pytest.mark.parametrize(("arguments", "metric"), [(["seed=0"], "over_seeds.estimate.low"), ([], "run.train.loss")])
+def test_a_draft_with_no_baseline_waits_for_its_bar(project, arguments, metric):
+    attempt(project, *arguments)
+    [file] = project.lab.new(source="s-1", highest="train.loss")
+    with pytest.raises(BadInput, match="expected a number"):
+        project.lab.check(file)
+    file.write_text(file.read_text().replace("BAR", "-2"))
+    [check] = project.lab.check(file).cells[-1].checks
+    assert (check.metric, check.wording) == (metric, "above -2")
+
+
+def test_only_runs_that_can_be_compared_are_drafted(project):
+    attempt(project)
+    project.register("written")
+    with pytest.raises(BadInput, match="has no seed"):
+        project.lab.new(source="s-1", against="s-1")
+    with pytest.raises(BadInput, match="not made from a command line"):
+        project.lab.new(source="written")
