@@ -15,6 +15,9 @@ from lab.schema.references import JOIN
 from lab.schema.terms import Scalar
 
 _PLACEHOLDER = re.compile(r"(\$\$\{|\$\{[^${}]*\})")
+_SETTING = re.compile(
+    r"\bfor (\w+) in |(?:^|[;&\n(]|export )[ \t]*(\w+)=(?!\"?\$\{?\2\b)(?=[^\n;&]{0,500}(?:[\n;]|&&))"
+)
 _INTERVAL_END = re.compile(r"\.(low|high)$")
 
 
@@ -72,19 +75,21 @@ class Filler:
 
     def _parts(self, text: str, escaped: bool = False) -> list[str]:
         """Escaped texts and references. Neighbouring texts are one, so that each value has one form."""
-        parts = list[str]()
+        parts, own = list[str](), self._set_for_a_shell(text)
         literal, text = ("$", text[1:]) if escaped else ("", text)
         for index, piece in enumerate(_PLACEHOLDER.split(text)):
-            for part in self._placeholder(piece) if index % 2 else [references.escape(piece)]:
+            for part in self._placeholder(piece, own) if index % 2 else [references.escape(piece)]:
                 if references.is_reference(part):
                     parts, literal = [*parts, references.escape(literal), part], ""
                 else:
                     literal += references.unescape(part)
         return [part for part in (*parts, references.escape(literal)) if part]
 
-    def _placeholder(self, piece: str) -> list[str]:
+    def _placeholder(self, piece: str, own: set[str]) -> list[str]:
         if piece == "$${":
             return [piece]
+        if piece[2:-1] in own:
+            return [references.escape(piece)]
         if not (reference := self._reference(piece[2:-1])):
             self._refuse_a_slip(piece)
             self.unknown.append(piece)
@@ -124,9 +129,15 @@ class Filler:
     def _without_variables(self) -> "Filler":
         return replace(self, variables={})
 
+    def _set_for_a_shell(self, text: str) -> set[str]:
+        """The variables that a script sets itself, and those of `env` that have the name of one of the lab's paths."""
+        own = {looped or assigned for looped, assigned in _SETTING.findall(text)}
+        envs = ((step.model_extra or {}).get("env") for step in self.draft.phases[self.binder.phase].steps.values())
+        return own | {name for env in envs if isinstance(env, dict) for name in references.PROVIDED if name in env}
+
     def _refuse_bare_names(self, text: str) -> None:
         for match in () if text.startswith("$$") else references.HEAD.finditer(text):
-            if match[1] in self._names():
+            if match[1] in self._names() and match[1] not in self._set_for_a_shell(text):
                 raise _not_filled_in(match[1], text)
 
     def _refuse_a_slip(self, piece: str) -> None:

@@ -15,7 +15,7 @@ from lab.store.paths import LabPaths
 
 _INTERPRETER = r"/bin/(?:python|pypy)[\d.]*t?"
 _WHOLE = re.compile(rf"(?:/[^\s$]*)?/bin/[\w.+-]+|/[^$\n]*{_INTERPRETER}")
-_IN_A_TEXT = re.compile(rf"(?<![\w$}}).~/:-])(?:/[\w.+@-]+)*{_INTERPRETER}(?![\w./-])")
+_IN_A_TEXT = re.compile(rf"(?<![\w$}}).~/:+@-])(?:/[\w.+@-]+)*{_INTERPRETER}(?![\w./-])")
 
 
 def pin_of(path: str) -> ProgramPin:
@@ -49,7 +49,10 @@ def without_paths(draft: Draft) -> tuple[Draft, dict[str, str]]:
         )
         for name, phase in draft.phases.items()
     }
-    return draft.replace(phases=phases), paths
+    title = draft.title  # It may quote the command.
+    for path in sorted(paths.values(), key=len, reverse=True):
+        title = title.replace(path, pin_of(path).name)
+    return draft.replace(title=title, phases=phases), paths
 
 
 def remember(paths: LabPaths, path: str) -> None:

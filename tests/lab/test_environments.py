@@ -134,7 +134,8 @@ def test_requirements_may_include_others_the_project_and_a_pinned_wheel(bench, m
     wheel(project(bench, PROJECT | files, locked=False) / "vendor", "own")
     [advice] = bench.lab.check(protocol(bench, "p", REQUIREMENTS)).advice
     assert "no exact version of fast," in advice
-    assert accuracy(bench, "p", REQUIREMENTS) == 0.11
+    run = ["python", "$code/train.py", "state=${checkpoint}"]
+    assert accuracy(bench, "p", REQUIREMENTS, run, env={"PATH": "${code}/vendor:/bin"}) == 0.11
     assert set(packages(bench, "p")) == {"tiny", "tool", "fast", "own"}
 
 
@@ -279,7 +280,7 @@ def test_an_interpreters_path_runs_and_stays_out_of_the_ledger_and_a_bundle_uses
     lines = [[python, "$script", 1], ["timeout", 60, "$python", "$script", 1], ["sh", "-c", f"{python} ${{script}} 1"]]
     steps = {f"s{at}": {"use": "command", "run": line, "metrics": ["accuracy"]} for at, line in enumerate(lines)}
     phases = json.loads(json.dumps({"test": {"for_each": {"python": [python]}, "steps": steps}}, default=str))
-    assert bench.run("p", phases, script=script, kind="exploratory").state == "done"
+    assert bench.run("p", phases, script=script, kind="exploratory", title=f"{python} p.py").state == "done"
     assert bench.cli("show", "p", "--logs").stdout.count(str(python)) == 3
     assert '"python3"' in ledger_text(bench)
     assert "private" not in ledger_text(bench)

@@ -34,6 +34,9 @@ CASES = [
     ("$${lr} and $${seed}", "${lr} and ${seed}"),
     ("$$lr=${lr}", "$lr=0.001"),
     ("dir=${hydra:runtime.cwd}/${code.name}/${HOME}", "dir=${hydra:runtime.cwd}/${code.name}/${HOME}"),
+    ("for seed in 1 2; do run ${seed} ${lr}; done", "for seed in 1 2; do run ${seed} 0.001; done"),
+    ("checkpoint=best.pt && run ${checkpoint} $checkpoint", "checkpoint=best.pt && run ${checkpoint} $checkpoint"),
+    ("lr=${lr};seed=${seed};", "lr=0.001;seed=7;"),
     ("x=${oc.select:a,${seed}}", "x=${oc.select:a,7}"),
 ]
 

@@ -54,19 +54,14 @@ def _search_path(entries: list[Value]) -> Value:
 
 def check_entered(command: CommandOptions, built: Built, *, confined: bool) -> None:
     """What cannot be known until it is built."""
+    searched = search_path(command)
+    # No answer may tell an agent what lies in other folders of the server.
+    if searched is None or (confined and searched.split(os.pathsep, 2)[-1] != _SANDBOX_PATH):
+        return
     program, fix = command.run_[0], "Add the package that has it to the project's dependencies, or start `python`."
-    searched = (search_path(command) or "").split(os.pathsep)
-    # The answer must not tell an agent what lies in other folders of the server.
-    is_told = not confined or os.pathsep.join(searched[2:]) == _SANDBOX_PATH
-    if (
-        is_told
-        and isinstance(program, str)
-        and "/" not in program
-        and not shutil.which(program, path=os.pathsep.join(searched))
-    ):
+    if isinstance(program, str) and "/" not in program and not shutil.which(program, path=searched):
         raise InputError(f"{program!r} is neither in its environment nor on PATH.", fix)
-    launch = launch_of(command, "") if is_told else None
-    if launch and launch.certain and Path(launch.interpreter).parent != built.python.parent:
+    if (launch := launch_of(command, "")) and launch.certain and Path(launch.interpreter).parent != built.python.parent:
         raise InputError(f"{Path(launch.interpreter).name} would be started from outside its environment.", fix)
     if not confined:
         check_syntax(command)

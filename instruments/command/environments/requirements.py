@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from instruments.command.environments.projects import add_project
 from instruments.command.environments.recipe import Recipe, refusal, setting
 
-MAX_FILES = 50
+MAX_FILES, MAX_CHARACTERS = 50, 2000
 _OPTION = re.compile(r"(-\w|--[\w-]+)[\s=]*(.*)")
 _HASH = re.compile(r"\s--hash[\s=]+(\w+:[0-9a-fA-F]+)(?!\S)")
 _PATH = re.compile(r"(?:[\w.-]+\s*@\s*(?=file:|[./]))?(?:file:(?://)?)?([^;\[]+?)\s*(?:\[([^]]*)\])?\s*(;.*)?")
@@ -48,6 +48,8 @@ def add_lines(recipe: Recipe, text: str, folder: Path, into: list[str], read: se
 def _add_requirement(recipe: Recipe, line: str, folder: Path, into: list[str], read: set[Path]) -> None:
     hashes = "".join(f" --hash={one}" for one in _HASH.findall(line))
     line = _HASH.sub("", line).strip()
+    if len(line) > MAX_CHARACTERS:
+        raise refusal(f"A requirement has over {MAX_CHARACTERS:,} characters.", "Write one on each line.")
     if _IS_PATH.match(line) and (local := _PATH.fullmatch(line)):
         path, extras = recipe.inside(folder, unquote(local[1])), re.findall(r"[\w.-]+", local[2] or "")
         if path.is_dir():
