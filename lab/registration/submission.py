@@ -21,6 +21,7 @@ from lab.registration.holdout_steps import scorer_input
 from lab.registration.overlap_cache import OverlapCache
 from lab.registration.overlaps import overlaps
 from lab.registration.pinning import Pinner
+from lab.registration.secret_leaks import refuse_leaks
 from lab.registration.source import Source
 from lab.registration.upload_policy import UploadPolicy, examining_in
 from lab.sandbox.bubblewrap import Sandbox
@@ -99,9 +100,6 @@ def submitted(
 ) -> Iterator[Submission]:
     source = file if isinstance(file, Source) else Source.read(file)
     draft, programs = program_paths.without_paths(source.parse(Draft))
-    if draft.budget.dollars and not paths.settings().prices:
-        fix = "Under [prices] in lab.toml, give dollars per hour, as in `cpu = 0.05`."
-        raise source.error(("budget", "dollars"), "this lab has no prices to count dollars by.", fix)
 
     def find_result(text: str) -> tuple[ResultPin, Table]:
         return journal.read(lambda state: _pin_result(state, Blobs(paths.blobs), text))
@@ -149,6 +147,10 @@ def submitted(
             examiner = examining_in(stack, Sandbox.required(paths), [scratch])
         compiler = Compiler(source, draft, {name: pins[name] for name in (*draft.inputs, *pins)}, handles, examiner)
         plan = compiler.plan()
+        if draft.budget.dollars and not (paths.settings().prices or plan.reports_spending):
+            fix = "Under [prices] in lab.toml, give dollars per hour, as in `cpu = 0.05`. Or pass a program `$spent`."
+            raise source.error(("budget", "dollars"), "this lab has no prices to count dollars by.", fix)
+        refuse_leaks(source, plan, handles, paths)
         compiler.advice += same_models.among_inputs(source, draft, plan, handles)
         compiler.advice += journal.read(lambda state: same_models.with_earlier(source, plan, state))
         yield Submission(

@@ -1,8 +1,13 @@
 """An amendment does not run again what is unchanged."""
 
+from dataclasses import replace
+
 import pytest
 
 from lab import EnvironmentFailed, Lab
+from lab.advisor import tries
+from tests.advisor.designs import Design, Trial
+from tests.advisor.history import History
 from tests.lab.bench import after, refused
 from tests.lab.study import MARKER, Study, by_table, facts, items, program
 
@@ -55,11 +60,10 @@ def test_after_a_crash_in_the_analysis_the_measurements_are_kept_verified_and_re
     assert (found.agrees, found.recomputed, runs(study)) == (True, 4, ["a", "b", "a", "b"])
 
 
-@pytest.mark.parametrize(("right", "holds"), [(75, True), (61, False)])
-def test_a_pass_is_kept_and_judged_again_at_the_level_of_the_new_try(study, right, holds):
+def test_a_pass_is_kept_and_judged_again_at_the_level_of_the_new_try(study):
     phase = by_table("$seed", for_each={"seed": [1, 2]})
     phase["steps"]["mark"]["run"].remove("-S")
-    same = {"rows": items(1, right), "phases": phase, "code": TALLIES + MARKER}
+    same = {"rows": items(1, 61), "phases": phase, "code": TALLIES + MARKER}
     study.register("first", **same)
     fault = study.write("tally2", "")
     with pytest.raises(EnvironmentFailed):
@@ -72,7 +76,7 @@ def test_a_pass_is_kept_and_judged_again_at_the_level_of_the_new_try(study, righ
     phase["steps"]["mark"]["retry"] = {"on_exit": [75], "times": 1}
     status = study.run("again", **same, after=after("first", "amendment"))
     assert runs(study) == ["1", "2", "2"] and status.cells[0].carried == {"mark": "first/test/1"}
-    assert [*study.confirm("again").challenges] == ["multiplicity"] * (not holds)
+    assert [*study.confirm("again").challenges] == ["multiplicity"], "it held on try 1, and its rows are cleared"
     study.lab.verify()
 
 
@@ -95,3 +99,22 @@ def test_only_what_is_pinned_alike_is_carried_over(study):
     assert (carried(), carried(seed=5)) == (["mark", "again"], ["mark"])
     for change in ({"bad": "prnit()"}, {"edit": "new"}, {"rows": items(2, 70)}, {"kind": "exploratory"}):
         assert not carried(**change), change
+
+
+def test_a_pass_that_missed_its_level_does_not_hold_by_moving_to_another_question():
+    history = History(0)
+    for topic in (1, 2):
+        history.carry_out(Trial("rise", topic), (), 0.1)
+    trial = Trial("rise", 3, rows=history.fresh_rows())
+    design = Design("first", trial, second=replace(trial, seed=1))
+    history.run(history.register(design, discloses=0), [0.85], ["late crash"])
+    history.check(history.lab.open_question("other"))
+    again = replace(design, id="again", question="other", after=(history.after("first", "amendment"),))
+    protocol = history.register(again, discloses=0)
+    history.decide("again", "admit")
+    history.run(protocol, [0.9])
+    kept = protocol.cells[0]
+    assert kept.meets_its_level and not kept.record.held
+    assert tries.shortfalls(history.lab.state, kept.record) == [
+        "it has the results of first/test/1, which did not hold"
+    ]
