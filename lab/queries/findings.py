@@ -189,8 +189,22 @@ def _intervals(cell: CellRecord, steps: list[Step], plan: Plan) -> str:
 def _scored(state: State, cell: CellRecord) -> Iterator[str]:
     """A program that drops its hard rows must not be confirmed on them all."""
     given, scored = cell.profile.units, tries.sample_count(state, cell, sightings.ROWS)
-    if given and scored is not None and scored < given * (1 - sightings.STRAY) and cell.profile.runs_code:
+    if given and scored is not None and _is_over_runs(state, cell):
+        yield f"over {count(int(scored), 'run')}"
+    elif given and scored is not None and scored < given * (1 - sightings.STRAY) and cell.profile.runs_code:
         yield f"from {int(scored):,} scored of the {given:,} rows given"
+
+
+def _is_over_runs(state: State, cell: CellRecord) -> bool:
+    """Whether its statistics take a row for each earlier cell, such as each seed, and none for the rows of its data."""
+    steps = (_step_at(state, cell.path, one.check.step) for one in tries.at_level(state, cell) if not one.by_program)
+    read = (
+        references.parse(text, plan.separators)
+        for plan, step in steps
+        for text in references.references_in(step.options)
+    )
+    tables = {one.output if isinstance(one, references.StepReference) else one.name for one in read}
+    return tables - {""} == {"metrics"}
 
 
 def _rows(state: State, cell: CellRecord) -> Iterator[str]:
@@ -202,6 +216,8 @@ def _rows(state: State, cell: CellRecord) -> Iterator[str]:
     yield f"Given: {rows}{seeds}."
     if scored is None:
         yield "Scored: the lab did not count them."
+    elif given and _is_over_runs(state, cell):
+        yield f"Scored: the lab did not count them. Its interval is over {count(int(scored), 'run')}, not over rows."
     else:
         grouped = f", in {count(int(units), 'independent unit')}" if units and units != scored else ""
         yield f"Scored: {int(scored):,}{grouped}."

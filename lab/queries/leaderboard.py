@@ -15,7 +15,7 @@ from lab.queries.numbers import count
 from lab.schema import references
 from lab.schema.errors import BadInput
 from lab.schema.fixes import Action, Fix, advise
-from lab.schema.plan import Cell, CodePin, DataPin, Plan
+from lab.schema.plan import Cell, CodePin, DataPin, Plan, ProgramPin
 from lab.schema.value import FixText, Value, digest
 
 PHASE, STEP = "explore", "run"  # Of each protocol of a series.
@@ -183,7 +183,8 @@ def _word(plan: Plan, value: Any) -> str:
         return "".join(_word(plan, part) for part in value[references.JOIN])
     if not isinstance(value, str) or not references.is_reference(value):
         return references.cell_word(value)
-    return pin.name if isinstance(pin := plan.inputs.get(value[1:]), DataPin) else value[1:].upper()
+    name, _, member = value[1:].partition("/")
+    return member or (pin.name if isinstance(pin := plan.inputs.get(name), DataPin | ProgramPin) else name.upper())
 
 
 def _differences(settings: list[_Setting]) -> list[str]:

@@ -183,7 +183,7 @@ def _cell(page: Page, name: str, view: CellStatus, indent: int, brief: bool) -> 
     for step, values in view.chosen.items():
         page.say(f"{step} chose {in_words(values)}", indent + 2)
     checked = {check.quantity for check in checks}
-    for metric, reading in () if brief and checks else view.metrics.items():
+    for metric, reading in () if brief and (checks or view.chosen) else view.metrics.items():
         if metric not in checked:
             why = f" ({reading.reason})" if reading.reason and not brief else ""
             page.say(f"{metric} = {_reading(reading)}{why}", indent + 2 + 5 * bool(checks), "dim" if checks else "")

@@ -38,6 +38,7 @@ _RESERVED = (
 )
 _SETTING = re.compile(r"([-+]{0,2}[\w./@-]+=)(.+)", re.DOTALL)
 _LEFT_BY_PYTHON = re.compile(r"__pycache__|\.egg-info|\.pyc$|(?:^|/)\.")
+_SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|R|jl|js)")
 _SEED_KEY = re.compile(r"[-+]{0,2}(?:[\w.]+\.)?(?:random[-_])?seed")
 
 
@@ -85,6 +86,12 @@ class Drafter:
         environment = self._environment()
         program, *arguments = self._with_sweep(self._program(command, bool(environment)))
         run = [_literal(program), *map(self._argument, (program, *arguments), arguments)]
+        # The rules know a program by the first file of code that its command names.
+        script = next(
+            (at for at, word in enumerate(run) if _SCRIPT.fullmatch(word) and self._holds_script(at, word)), None
+        )
+        if script is not None:
+            run[script] = f"${CODE}/{self._place(run[script])}"
         step = {"use": "command", **environment, "run": run, "inputs": self.placed, "metrics": [EVERY_METRIC]}
         return {
             "title": shlex.join([program, *arguments])[:1000],
@@ -93,6 +100,9 @@ class Drafter:
             "inputs": self.inputs,
             "phases": {PHASE: {"for_each": self.for_each, "steps": {STEP: step}}},
         }
+
+    def _holds_script(self, position: int, word: str) -> bool:
+        return (position > 0 or "/" in word) and self.project.holds(self._place(word))
 
     def _environment(self) -> dict[str, Any]:
         if self.project.holds("uv.lock"):

@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from lab import BadInput
-from tests.lab.bench import SEARCHES
 
 TRAIN = """import json, os, sys
 given = dict(word.split("=", 1) for word in sys.argv[1:] if "=" in word)
@@ -156,7 +155,11 @@ def test_the_draft_confirms_a_sweeps_winner_against_a_baseline_once_it_has_unsee
     status = project.lab.run(project.lab.register(file).id)
     assert [*status.phases["winner"].cells] == ["3", "4", "5", "6", "7"]
     assert status.phases["compare"].cells["main"].metrics["gain.difference"].value == pytest.approx(-2 * 1.05)
-    assert project.claim("confirmed", "confirm-s-1/compare", prior_work=SEARCHES).state == "shipped"
+    claim = project.claim("confirmed", "confirm-s-1/compare")
+    [finding] = claim.statements[0].findings
+    assert claim.state == "shipped" and finding.sentence.startswith("On test.csv, over 5 runs, the mean paired")
+    assert finding.facts["Rows"].endswith("Its interval is over 5 runs, not over rows.")
+    assert finding.facts["Data and scoring"].endswith("train.py).")
 
 
 @pytest.mark.parametrize(("arguments", "metric"), [(["seed=0"], "over_seeds.estimate.low"), ([], "run.train.loss")])
