@@ -221,7 +221,7 @@ class Pinner:
             unpinned = (p for p in ignored.met if not any(d.is_relative_to(p.resolve()) for d in self._data_sources))
             if names := [str(p.relative_to(source)) for p in unpinned if not _BY_PRODUCTS.fullmatch(p.name)]:
                 self.advice.append(f"Git ignores {listed(names)} in {source.name}, so the program will not find that.")
-        if (source / "uv.lock").is_file() and (version := source / ".python-version").is_file():
+        if (version := source / ".python-version").is_file():
             shutil.copy(version, copy)
 
     def _copy(

@@ -10,7 +10,7 @@ import tarfile
 
 import pytest
 
-from lab import BadInput, EnvironmentFailed
+from lab import BadInput, EnvironmentFailed, Lab
 from lab.server.tokens import Tokens
 from tests.command.wheels import PACKAGE, PROJECT, PYPROJECT, lock, use_wheels, wheel
 from tests.lab.bench import SCORE
@@ -51,6 +51,12 @@ def accuracy(bench, name, *args, **kwargs):
 def packages(bench, name):
     [interpreter] = bench.lab.show(name).as_json()["attempts"][-1]["environment"]["interpreters"]
     return interpreter["packages"]
+
+
+def reproduced(bundle):
+    with Lab.from_bundle(bundle) as lab:
+        [cell] = lab.reproduce("p", full=True, run_code=True).cells.values()
+    return [step.outcome for step in cell.steps.values()]
 
 
 def ledger_text(bench):
@@ -99,10 +105,8 @@ def test_a_bundle_reproduces_on_a_machine_with_another_index_and_none_of_the_pro
     for gone in (folder, machine):
         shutil.rmtree(gone)
     other = use_wheels(machine.with_name("other"), monkeypatch)
-    line = [sys.executable, "-m", "lab", "reproduce", "--bundle", bundle, "--full", "--run-code"]
-    done = subprocess.run(line, cwd=other, capture_output=True, text=True)
-    assert (done.returncode, len(built(other))) == (0, 1), done.stdout + done.stderr
-    assert "identical" in done.stdout
+    assert set(reproduced(bundle)) == {"identical"}
+    assert len(built(other)) == 1
 
 
 def test_a_rehearsal_runs_in_the_environment(bench, machine):
@@ -281,9 +285,9 @@ def test_an_interpreters_path_runs_and_stays_out_of_the_ledger_and_a_bundle_uses
     steps = {f"s{at}": {"use": "command", "run": line, "metrics": ["accuracy"]} for at, line in enumerate(lines)}
     phases = json.loads(json.dumps({"test": {"for_each": {"python": [python]}, "steps": steps}}, default=str))
     assert bench.run("p", phases, script=script, kind="exploratory", title=f"{python} p.py").state == "done"
-    assert bench.cli("show", "p", "--logs").stdout.count(str(python)) == 3
+    assert json.dumps(bench.lab.show("p", logs=True).as_json()).count(str(python)) == 3
     assert '"python3"' in ledger_text(bench)
     assert "private" not in ledger_text(bench)
     bench.lab.bundle(bundle := tmp_path / "record.zip")
     python.unlink()
-    assert bench.cli("reproduce", "--bundle", bundle, "--full", "--run-code").returncode == 0
+    assert reproduced(bundle) == ["identical"] * 3

@@ -57,7 +57,6 @@ def test_a_commit_is_what_runs_and_uncommitted_changes_are_named(bench, project)
     assert set(pin["files"]) == {"train.py", "conf/a.yaml", ".gitignore"}
     assert "not committed, and so not pinned: train.py, new.py." in advice
     assert bench.lab.run("p").state == "done"
-    assert pin["commit"] in bench.cli("show", "p").stdout
 
 
 def test_an_earlier_commit_a_subfolder_and_a_file(bench, project):

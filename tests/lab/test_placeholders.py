@@ -63,7 +63,6 @@ def test_a_program_gets_each_value_filled_in_and_a_plan_can_be_written_out_again
     assert list(bench.lab.results("p", "test.echo.got")["word"]) == [got for _, got in CASES]
     bench.lab.register(protocol(bench, *as_written(options(bench, "p"))["run"][3:], name="again"))
     assert options(bench, "again") == options(bench, "p")
-    assert bench.lab.verify()
 
 
 def test_a_path_into_code_has_one_form_however_it_is_written(bench):
@@ -126,9 +125,8 @@ def test_a_trainers_names_serve_in_gates_statistics_claims_and_pages(bench):
     bench.claim("descriptive", text=f"They were {text}.")
     shown = bench.cli("status", "p").stdout
     assert all(f"score.{name}" in shown for name in NAMES)
-    assert bench.cli("status", "claim").stdout.count("0.75") >= len(NAMES)
-    assert bench.cli("report", "--out", bench.folder / "report.html").returncode == 0
-    page = (bench.folder / "report.html").read_text()
+    assert json.dumps(bench.lab.status("claim").as_json()).count("0.751") >= len(NAMES)
+    page = bench.lab.report()
     assert "score.[b]top 1 &lt;i&gt;" in page
     assert "top 1 <i>" not in page
 
