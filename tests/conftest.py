@@ -16,7 +16,7 @@ if os.environ.get("PYTEST_XDIST_WORKER"):  # Threads that wait for a core which 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # They hold the longest tests, and one that started last would leave the other cores idle.
-LONGEST = ("test_lens_protocols.py", "test_study.py")
+LONGEST = ("test_project.py", "test_lens_protocols.py", "test_study.py")
 
 
 @pytest.hookimpl(wrapper=True)
