@@ -1,6 +1,7 @@
 """Numbers the protocols of a series, and remembers how each was written."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,9 +10,10 @@ from pathlib import Path
 from instruments.data import is_tabular
 from lab.advisor import RULES_VERSION
 from lab.advisor.state import State
+from lab.execution.secrets import Redactor, secrets_in
 from lab.queries.leaderboard import is_in, next_id
 from lab.registration.git_code import Ignored, repository_of
-from lab.registration.source import Source
+from lab.registration.source import MAX_BYTES, Source
 from lab.registration.upload_policy import stays_inside
 from lab.scaffold.command_line import CODE, Drafter, Project
 from lab.scaffold.confirmation import Confirmation, Recipe, order_for, unseen_seeds
@@ -54,15 +56,20 @@ def drafted(
         project = Project(folder, Ignored(folder), lambda _: True)
     else:  # An agent learns nothing of what lies outside its uploads.
         project = Project(folder, lambda _: False, lambda text: stays_inside(text, within or "."))
+    typed = " ".join((*command, *(str(value) for values in sweep.values() for value in values)))
+    if len(typed) > MAX_BYTES // 2:
+        raise BadInput(f"The command is over {MAX_BYTES // 2:,} characters.", "Move bulky values to a file.")
+    if within is None and Redactor(secrets_in(os.environ)).holds_a_key(typed):
+        fix = "Have the program read it from its environment, which it inherits."
+        raise BadInput("The command holds a secret from the environment, and would be on record for ever.", fix)
     draft = Drafter(project).draft(command, sweep, data)
     with locks.holding(paths.runs / "locks" / f"series {series}"):
         draft = {"id": journal.read(lambda state: next_id(state, series)), **draft}
-        source = _Unwritten(folder / "protocol.json", json.dumps(draft).encode())
+        yield _Unwritten(folder / "protocol.json", json.dumps(draft).encode())
         recipe = Recipe(project=folder, is_in_git=within is None and bool(repository_of(folder)), draft=draft)
         file = _recipe_file(paths, recipe.id)
         file.parent.mkdir(exist_ok=True)
         file.write_text(json.dumps({**dict(recipe), "project": str(folder)}))
-        yield source
 
 
 def last_data(state: State, series: str) -> list[DataPin]:

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from lab import BadInput
@@ -102,6 +103,27 @@ def test_a_series_is_ranked_by_setting_with_seeds_averaged(project):
         project.lab.leaderboard("t")
 
 
+def test_data_is_read_again_only_when_its_bytes_change(project, monkeypatch):
+    def pinned():
+        checked = project.lab.register_try("s", [*PYTHON, "data/valid.csv"], project.folder)
+        return project.lab.show(checked.id).protocol["inputs"]["valid"]
+
+    first = pinned()
+    with monkeypatch.context() as patch:
+        patch.delattr("lab.registration.pinning.survey")
+        assert pinned() == first
+    project.write("data/valid.csv", rows(range(100, 106)))
+    assert pinned()["rows"] != first["rows"]
+    assert project.lab.verify()
+
+
+def test_a_refused_command_leaves_no_worker_behind(project):
+    before = psutil.Process().children(recursive=True)
+    with pytest.raises(BadInput, match="is not on PATH"):
+        project.lab.try_("s", ["no-such-program"], project.folder)
+    assert psutil.Process().children(recursive=True) == before
+
+
 def test_a_crash_shows_the_end_of_its_output(project):
     done = project.cli("try", "--series", "s", "--", *PYTHON, "lr=oops", cwd=project.folder)
     assert done.returncode == 4 and "could not convert string to float" in done.stdout
@@ -127,9 +149,12 @@ def test_the_interpreter_of_a_virtual_environment_is_found_from_the_project(proj
         ([], {"sweep": {"lr": [1, "1"]}}, "each value once"),
         (["--lr", "1"], {"sweep": {"lr": [1, 2]}}, "--lr {lr}"),
         ([], {"sweep": {"a": range(100), "b": range(100)}}, "over 5,000"),
+        (["x" * 200_000], {}, "over 131,072 characters"),
+        (["--key=a-key-of-some-length"], {}, "holds a secret"),
     ],
 )
-def test_a_mistake_records_nothing(project, arguments, options, cause):
+def test_a_mistake_records_nothing(project, monkeypatch, arguments, options, cause):
+    monkeypatch.setenv("ACME_API_KEY", "a-key-of-some-length")
     with pytest.raises(BadInput) as caught:
         attempt(project, *arguments, **options)
     assert cause in f"{caught.value.message} {caught.value.fix}"
