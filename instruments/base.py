@@ -66,7 +66,10 @@ class Instrument(BaseModel):
     Whatever a worker prints is kept as the step's log.
     """
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    # Schemas are built on first use, since most instruments that a process imports are only bases of others.
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
 
     # Pinned at registration. Raise it whenever the same options and inputs would give another result. Not inherited.
     behaviour_version: ClassVar[int | None] = None

@@ -20,7 +20,6 @@ from lab.schema.fixes import advise
 from lab.schema.terms import Name
 from lab.store.errors import public
 from lab.store.snapshots import unpack
-from lab.store.temporary import temporary
 
 if TYPE_CHECKING:
     from lab.audit.peeking import SealedTryView
@@ -84,6 +83,7 @@ class Holdouts(Reviewing):
         from instruments.data.sources import format_of
         from instruments.data.writing import write_table
         from lab.render.tables import records
+        from lab.store.temporary import temporary
 
         with temporary(self.paths) as folder:
             rows = unpack(seal.sample, self.blobs, folder)

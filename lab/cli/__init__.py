@@ -1,5 +1,6 @@
 """The `lab` command: a thin shell over `lab.Lab`."""
 
+import atexit
 import gc
 import signal
 import sys
@@ -19,6 +20,7 @@ def load_commands() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(50_000)  # At 700, a tenth of a short command goes on searching what it has just imported.
+    atexit.register(gc.freeze)  # Nor need it be searched on the way out.
     load_commands()
     for stop in (signal.SIGTERM, signal.SIGHUP):  # So that a run which is told to stop records that.
         if signal.getsignal(stop) == signal.SIG_DFL:

@@ -40,6 +40,7 @@ def find(name: str) -> type[Instrument]:
             found = points[0].load()
         if not issubclass(found, Instrument):
             raise TypeError(f"{points[0].value} is not an Instrument")
+        found.model_rebuild()
         options = (field.alias or key for key, field in found.model_fields.items())
         if type(version_of(found)) not in (int, type(None)) or found.traits.variant not in (None, *options):
             raise TypeError("`behaviour_version` must be a whole number, and `traits.variant` one of its options")

@@ -7,6 +7,7 @@ from itertools import groupby, islice
 from lab.schema.events import Overlap
 
 MOST_NAMED = 128  # Sets that one set's regions may name in all. Their number can double with each further set.
+_FEW_ROWS = 50_000  # Under this, importing numpy takes longer than it saves.
 
 Read = Callable[[str], Iterable[int]]  # A set's rows.
 
@@ -32,6 +33,9 @@ def overlaps(
 
 def _sharing(sha256: str, candidates: Iterable[str], read: Read) -> tuple[int, list[str]]:
     """How many distinct rows it has, and the other sets that hold any. For a large table, far quicker than a set."""
+    if len(few := [*islice(read(sha256), _FEW_ROWS)]) < _FEW_ROWS:
+        own = set(few)
+        return len(own), [one for one in candidates if one != sha256 and not own.isdisjoint(read(one))]
     import numpy as np
 
     ordered = np.sort(np.fromiter(read(sha256), np.uint64))

@@ -99,7 +99,7 @@ def arguments(schema: dict[str, Any]) -> dict[str, Any]:
             option = option["anyOf"][0] | {key: item for key, item in option.items() if key != "anyOf"}
         return {key: item for key, item in option.items() if key not in ("default", "minimum") or item}
 
-    schema = untitled(schema)
+    schema = dict(untitled(schema))
     return schema | {"properties": {name: plain(option) for name, option in schema["properties"].items()}}
 
 
