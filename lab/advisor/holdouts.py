@@ -4,7 +4,7 @@ While an author hears only "no", what they try cannot depend on the part. So the
 false check is at most the sum of their levels, and the levels of all of a holdout's tries sum to 5%.
 """
 
-from lab.advisor.records import CellRecord, Holdout, HoldoutPart, Review, SealedTry
+from lab.advisor.records import CellRecord, Holdout, HoldoutPart, Retry, Review, SealedTry
 from lab.advisor.sightings import add_rows, add_sighting, of_unsealed
 from lab.advisor.state import Changes, State
 from lab.schema import events
@@ -56,7 +56,8 @@ def _open(changes: Changes, cell: CellRecord, result: events.SealedResult) -> No
     assert cell.sealed
     shown = result.without_labels()
     sealed = cell.sealed.replace(spent=result.spent, withheld=result.withheld)
-    changes.put_cell(cell.replace(steps=shown.steps, crash=shown.crash, sealed=sealed))
+    retries = tuple(Retry(step=step, had_result=had_result, log=None) for step, had_result in result.retried)
+    changes.put_cell(cell.replace(steps=shown.steps, crash=shown.crash, sealed=sealed, retries=retries))
 
 
 def register(changes: Changes, plan: Plan) -> None:

@@ -57,6 +57,9 @@ class Pool:
     def close(self) -> None:
         while self._workers:
             self._workers.pop().stop()
+        self._erase()
+
+    def _erase(self) -> None:
         if not self._is_erased:
             erase.erase_leftovers(self._scratch, self._declared)
             self._is_erased = True
@@ -74,11 +77,8 @@ class Pool:
         try:
             while waiting or busy:
                 while waiting and len(busy) < self._size:
-                    worker, job = (
-                        self._idle(busy),
-                        _Job(waiting.pop(), Path(mkdtemp(prefix=erase.JOB, dir=self._scratch))),
-                    )
-                    busy[worker] = job
+                    worker, folder = self._idle(busy), Path(mkdtemp(prefix=erase.JOB, dir=self._scratch))
+                    busy[worker] = job = _Job(waiting.pop(), folder)
                     with suppress(ConnectionError):  # Its death shows when its answer is read.
                         worker.connection.send((replace(tasks[job.number], sandbox=self._sandbox), job.folder))
                 for worker in _answering(list(busy), log):
@@ -100,6 +100,8 @@ class Pool:
                     tick(finished + sum(job.share for job in busy.values()))
         finally:
             self._stop(busy, log)
+            if not self._workers:  # So none would erase them, if the run were killed while it waits to retry.
+                self._erase()
 
     def _redacted(self, answer: Any) -> Any:
         return answer.redacted(self._redactor, self._declared) if isinstance(answer, Packed) else answer

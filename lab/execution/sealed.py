@@ -117,13 +117,14 @@ def run_try(
             crash = events.Crash(step=due, message=fault.replace(f"{folder}/", "./"), log=store_log(scratch.log, blobs))
         withheld = tuple(step.name for step in cell.steps if step.reads_labels)
         steps, crash = _without_quotes(steps, crash, withheld, blobs)
-        total = meter.spent
+        total, retries = meter.spent, apart.journal.read(lambda state: state.cell(started.path).retries)
         result = events.SealedResult(
             salt=secrets.token_hex(16),
             steps=steps,
             crash=crash,
             spent=events.Spent(seconds=total.seconds - spent.seconds, dollars=total.dollars - spent.dollars),
             withheld=withheld,
+            retried=tuple((retry.step, retry.had_result) for retry in retries),
         )
         commitment = vault.put_result(result, [*blobs.folder.glob("*/*")])
     passed = judge(plan, phase, cell, steps, crash).verdict == "passed"

@@ -271,6 +271,7 @@ class SealedResult(Value):
     crash: Crash | None
     spent: Spent
     withheld: tuple[str, ...]  # Steps whose tables and logs give labels away.
+    retried: tuple[tuple[str, bool], ...] = ()  # Of each retry, the step and `had_result`.
 
     def without_labels(self) -> "SealedResult":
         steps = {n: Output(metrics=one.metrics) if n in self.withheld else one for n, one in self.steps.items()}

@@ -169,6 +169,23 @@ sys.exit(75 * (draw < 0.8))"""
     assert bench.lab.approve("claim", waive=["restarts"]).state == "shipped"
 
 
+def test_on_a_holdout_the_retries_are_counted_when_the_part_opens(bench):
+    rows = "".join(f"i{n},{n / 7},1\n" for n in range(200))
+    bench.lab.seal("tickets", bench.write("tickets.csv", f"id,x,label\n{rows}"), id="id", labels=["label"])
+    guesses = "ids = (line.split(',')[0] for line in [*open(sys.argv[3])][1:])\n"
+    guesses += "open('g.csv', 'w').write('id,guess\\n' + ''.join(one + ',1\\n' for one in ids))"
+    steps = {
+        "ask": command("$checkpoint", 3, "$test", metrics=[], tables=["g.csv"], retry=RETRY),
+        "mark": {"use": "score", "predictions": "$ask.g.guess", "truth": "$test.label", "metric": "accuracy"},
+        "share": {"use": "proportion", "x": "$mark.rows.score"},
+    }
+    phase = {"steps": steps, "gate": {"checks": [{"metric": "share.estimate.low", "above": 0.5}]}}
+    bench.run("sealed", {"test": phase}, script=COUNTS + guesses, rows=None, inputs={"test": {"holdout": "tickets"}})
+    assert "step_retried" not in {entry.kind for entry in bench.lab.log()}
+    assert "retried 2 times" in facts(bench.claim("confirmed", "sealed/test"))["Attempts"]
+    bench.lab.verify()
+
+
 def test_a_run_that_died_with_its_machine_is_no_restart(bench, monkeypatch):
     def die(*_, **__):
         raise OSError

@@ -77,6 +77,21 @@ def test_an_interrupted_run_leaves_none_in_its_checkpoint_which_a_withdrawal_rem
     assert not checkpoints(bench.lab)
 
 
+def test_none_is_left_in_a_checkpoint_while_a_step_waits_with_no_worker(bench):
+    class Stop(Exception):
+        pass
+
+    def look(_update):
+        if bench.lab.journal.head.kind == "step_retried":
+            raise Stop(holders(bench.lab))
+
+    leaves_a_child = "import subprocess; subprocess.Popen(['sleep', '600']); raise SystemExit(75)"
+    script = f"{READS}with open(os.environ['STATE'] + '/args', 'w') as file: file.write(key)\n{leaves_a_child}"
+    bench.register("first", needing(env={"STATE": "$checkpoint"}, retry={"on_exit": [75], "times": 1}), script=script)
+    with pytest.raises(Stop, match=r"^\[\]$"):
+        bench.lab.run("first", look)
+
+
 def test_erasing_follows_no_link(tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (outside / "keys").write_text(KEY)
