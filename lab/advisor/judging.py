@@ -123,7 +123,9 @@ def _at_level(plan: Plan, found: Finding, steps: Mapping[str, Output]) -> Findin
         return replace(found, outcome="unusable", why=why)
     if check.holds(end := compared(plan, check, reading.at_level[not check.wants_more])):
         return found
-    return replace(found, outcome="missed", why=f"at the holdout's level it may be {end:.6g}, not {check.wording}")
+    return replace(
+        found, outcome="missed", value=end, why=f"at the holdout's level it may be {end:.6g}, not {check.wording}"
+    )
 
 
 def _downstream(plan: Plan, cell: Cell, steps: set[str]) -> set[str]:

@@ -15,6 +15,7 @@ from lab.schema.value import FixText, Value
 from ledger import Blobs, Ledger
 
 MOST_FAILURES = 20
+_ON_A_HOLDOUT = "A try is never given back, and a pass ends its part with any tries left. So try the highest bar first."
 
 
 class Checked(ProtocolStatus):
@@ -45,7 +46,7 @@ class Shown(Value):
 
 def checked(state: State, plan: Plan, advice: list[str], read: Callable[[str], bytes | None]) -> Checked:
     status = protocol_status(state, plan.id, lambda _: True, MOST_FAILURES)
-    advice = list(dict.fromkeys((*advice, *doubts(state, plan.id))))
+    advice = list(dict.fromkeys((*advice, *doubts(state, plan.id), *[_ON_A_HOLDOUT] * bool(plan.holdout))))
     amendments = [
         diff(state.plan(old), plan, read) for old in (*plan.related("amendment"), *plan.related("correction"))
     ]

@@ -36,7 +36,7 @@ class CheckView(Value):
     comparison: str
     bar: float
     wording: str  # The two together, as in "at least 0.8".
-    outcome: Literal["held", "missed", "unusable", "pending"]
+    outcome: Literal["held", "missed", "unusable", "pending", "sealed"]
     value: float | None  # What was compared with the bar: the metric, or an end of its interval.
     reading: MetricView | None
 
@@ -123,6 +123,11 @@ class ProtocolStatus(Value):
     @property
     def owes_nothing(self) -> bool:
         return self.next == [NOTHING_OWED]
+
+    @property
+    def is_sealed(self) -> bool:
+        """Whether any of its results wait for a part of a holdout to open."""
+        return any(check.outcome == "sealed" for cell in self.cells for check in cell.checks)
 
     @property
     def cells(self) -> list[CellStatus]:
@@ -243,7 +248,7 @@ def cell_status(state: State, cell: CellRecord) -> CellStatus:
             comparison=check.comparison,
             bar=check.bar,
             wording=check.wording,
-            outcome=found.outcome if judged else "pending",
+            outcome=found.outcome if judged else "sealed" if has_verdict else "pending",
             value=found.value if judged else None,
             reading=metrics.get(f"{check.step}.{check.name}"),
         )

@@ -32,7 +32,8 @@ def _on_gate(gate: GatePower) -> Iterator[str]:
             yield f"`{tally.what}` would cost the verdict in {tally.rate.value:.0%} of runs, though the effect is real."
     if power.value < ENOUGH_POWER:
         does = f"holds at {gate.whose_level}" if gate.level else "passes"
-        yield f"a real effect {does} only {power.value:.0%} of the time, and there is one verdict. Add rows or seeds."
+        fix = "Lower the bar" if gate.level and not gate.number else "Add rows or seeds"
+        yield f"a real effect {does} only {power.value:.0%} of the time, and there is one verdict. {fix}."
     if false_passes.low > TOLERATED:
         yield (
             f"it passes {false_passes.value:.0%} of the time with no effect. Gate on the cautious end of an interval "

@@ -55,7 +55,9 @@ def _evaluation_rows(state: State, plan: Plan, only: Container[tuple[str, str]] 
     for (phase, cell), record in zip(plan.cells(), cells_of(state, plan, RULES_VERSION), strict=True):
         if only is None or (phase.name, cell.name) in only:
             measured = (one for step in cell.steps for one in tracer.step(phase.name, cell, step.name).rows)
-            rows.update(record.profile.lists_of((*measured, *(record.profile.rows if phase.gate else ()))))
+            rows.update(
+                record.profile.lists_of((*measured, *(record.profile.rows if phase.gate and not phase.sealed else ())))
+            )
     return sorted(rows)
 
 

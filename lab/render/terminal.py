@@ -20,7 +20,7 @@ BRIEF_CELLS = 6
 BRIEF_FACTS = ("Error rate", "Data and scoring")
 _STYLES = {"passed": "green", "shipped": "green", "failed": "red", "invalid": "red", "cancelled": "dim"}
 _STYLES |= dict.fromkeys(("halted", "interrupted", "blocked", "contested"), "yellow")
-_MARKS = {"held": "ok", "missed": "MISS", "unusable": "VOID", "pending": "bar"}
+_MARKS = {"held": "ok", "missed": "MISS", "unusable": "VOID", "pending": "bar", "sealed": "bar"}
 
 
 def status(page: Page, view: FrontPage | ProtocolStatus | ClaimStatus) -> None:

@@ -30,6 +30,7 @@ def test_the_page_leads_from_a_csv_to_an_agents_sealed_claim(tmp_path):
     with serving(tmp_path / "lab") as url, over_http(url, ran.stdout.split()[0]) as agent:
         assert re.sub(r":\d+", ":8470", url) == json.loads(client)["mcpServers"]["lab"]["url"] == announced.split()[2]
         assert "holdout" in agent.text("guide")[0]
+        assert agent("holdouts", name="tickets")["holdouts"][0]["sample"]["columns"] == ["id", "text", "label"]
         [holdout] = agent("holdouts", name="tickets", sample="protocols/train.csv")["holdouts"]
         assert (holdout["tries_left"], agent("files")["files"].keys()) == (10, {"protocols/train.csv"})
         agent.upload("predict.py", PREDICT)

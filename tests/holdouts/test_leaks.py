@@ -157,6 +157,7 @@ def test_no_marker_reaches_an_author_before_its_part_opens(tried, bench, tmp_pat
         return re.sub(rf"\b{ending}\b", "ID", json.dumps(told))
 
     assert len(set(map(shape, ENDINGS))) == 1
+    assert "sealed" in agent("logs", id="crash")["note"]
 
     # A reviewer sees all, which shows that the markers were planted.
     seen = {one.cell.partition("/")[0]: one for one in lab.peek("tickets", out=tmp_path / "peeked")}

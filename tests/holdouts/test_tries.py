@@ -163,7 +163,10 @@ def test_the_seal_survives_a_kill_a_new_key_and_a_restore_from_backup(tickets, b
 
 def test_a_rehearsal_runs_on_the_sample_without_its_labels_and_takes_no_try(tickets, bench):
     tickets.seal()
-    [ran] = bench.lab.rehearse(tickets.protocol("fine")).cells
+    bench.lab.holdouts("tickets", sample=bench.folder / "train.csv")
+    trained = {"test": phase(changes={"predict": {"env": {"TRAIN": "$train"}}})}
+    training = {"train": {"data": "train.csv", "training": True}}
+    [ran] = bench.lab.rehearse(tickets.protocol("fine", trained, inputs=training)).cells
     [peeks] = bench.lab.rehearse(tickets.protocol("peeks", program=PREDICT.replace('"x"', '"label"'))).cells
     assert (ran.state, peeks.state, "KeyError: 'label'" in peeks.crash.log) == ("ran", "crashed", True)
     assert tickets.parts() == [("current", 5), ("unused", 5)]

@@ -27,7 +27,7 @@ def forests(sources: Sources, view: ProtocolStatus, phase: str) -> list[Figure]:
 
 
 def _row(sources: Sources, name: str, cell: CellStatus, check: CheckView) -> Row:
-    outcome = cell.state if check.outcome == "pending" else check.outcome
+    outcome = cell.state if check.outcome in ("pending", "sealed") else check.outcome
     entry = sources.of_metric(cell.path, check.metric)
     return {"label": name, **estimate(check.reading, check.apart_from), "outcome": outcome, "entry": entry}
 

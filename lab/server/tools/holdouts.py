@@ -3,6 +3,7 @@
 from typing import Any
 
 from lab import Lab
+from lab.queries.holdouts import HoldoutView
 from lab.server import answers
 from lab.server.tools.base import Tool, changes
 from lab.server.workspace import AgentWorkspace
@@ -22,4 +23,13 @@ class Holdouts(Tool):
             if target := self.sample and workspace.target(self.sample):
                 workspace.require_room(0)
             views = lab.holdouts(self.name, sample=target or None)
-        return {"holdouts": [answers.brief(view) | {"tries_left": view.tries_left} for view in views]}
+        return {"holdouts": [_brief(view, [] if self.sample else view.sample) for view in views]}
+
+
+def _brief(view: HoldoutView, sample: list[dict[str, Any]]) -> dict[str, Any]:
+    """With as many whole rows as fit, since a row that is cut short may lose its label."""
+    told = answers.brief(view.replace(sample=[])) | {"tries_left": view.tries_left}
+    rows = [[*row.values()] for row in sample]
+    while rows and not answers.fits([told, [*sample[0]], rows]):
+        rows.pop()
+    return told | ({"sample": {"columns": [*sample[0]], "rows": rows}} if rows else {})

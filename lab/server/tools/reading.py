@@ -61,7 +61,7 @@ class Results(Tool):
         from lab.render.tables import records
 
         if self.table is None:
-            return {"tables": lab.tables(self.id)}
+            return {"tables": lab.tables(self.id)} | _if_sealed(lab.status(self.id))
         frame = lab.results(self.id, self.table, cell=self.cell)
         columns = list(dict.fromkeys(self.columns or map(str, frame.columns)))
         if unknown := [column for column in columns if column not in frame]:
@@ -98,7 +98,8 @@ class Logs(Tool):
             return lab.blobs.read(logs[name]).decode(errors="replace")
 
         if self.name is None:
-            return {"names": list(logs), "ends": {name: read(name)[-LOG_CHARACTERS:] for name in [*logs][-LOGS_SHOWN:]}}
+            ends = {name: read(name)[-LOG_CHARACTERS:] for name in [*logs][-LOGS_SHOWN:]}
+            return {"names": list(logs), "ends": ends} | _if_sealed(status)
         if self.name not in logs:
             raise BadInput(f"{self.id} has no log `{self.name}`.", suggest(self.name, logs))
         return answers.text_page(read(self.name), self.offset)
@@ -148,3 +149,8 @@ class Collect(Tool):
 
     def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
         return workspace.slow_calls.collect(self.ticket, self.wait)
+
+
+def _if_sealed(status: object) -> dict[str, Any]:
+    is_sealed = isinstance(status, ProtocolStatus) and status.is_sealed
+    return {"note": "Those of a try on a holdout are sealed until its part opens."} if is_sealed else {}
