@@ -351,6 +351,12 @@ CASES["command"] = {
         "run": python(WRITE_METRICS, '{"eval/loss": 1, "a": {"acc,none": 2, "b": 3}, "a.b": 4}', "utf-8"),
         "metrics": ["eval/loss", "a.acc,none", "a.b"],
     },
+    "a first attempt that succeeds": {
+        "run": python(WRITE_METRICS, METRICS, "utf-8"),
+        "metrics": ["number"],
+        "retry": {"on_exit": [75], "times": 2},
+        "secrets": ["ACME_API_KEY"],
+    },
     "metrics in UTF-16": {"run": python(WRITE_METRICS, METRICS, "utf-16"), "metrics": ["number"], "device": "cuda"},
     "arguments": {
         "run": python(SHOW_SETTINGS, "a b", 3, 1e-05, 2.0, True),
