@@ -58,7 +58,7 @@ class Exploring(Authoring, Running):
             drafted(self.paths, self.journal, series, project, command, sweep or {}, data) as source,
             submitted(source, self.paths, self.journal, self.journal.read(partial(last_data, series=series))) as it,
         ):
-            refuse_held_out_tables(it.plan)
+            refuse_held_out_tables(it)
             return self._register(it)
 
     @public

@@ -23,19 +23,9 @@ from lab.schema.terms import Scalar
 
 CODE = "code"
 # Names that the confirmation gives to its own inputs, phases and steps.
-_RESERVED = (
-    CODE,
-    PHASE,
-    STEP,
-    *references.BUILT_IN,
-    "sweep",
-    "choose",
-    "best",
-    "winner",
-    "baseline",
-    "compare",
-    "gain",
-)
+_CONFIRMING = ("sweep", "choose", "best", "winner", "baseline", "compare", "gain")
+_RESERVED = (CODE, PHASE, STEP, *references.BUILT_IN, *_CONFIRMING)
+_FOLDERS_OUTSIDE = re.compile(r"(?<![^=])(?:/|\.\./)(?:.*/)?")  # Which the ledger should not learn.
 _SETTING = re.compile(r"([-+]{0,2}[\w./@-]+=)(.+)", re.DOTALL)
 _LEFT_BY_PYTHON = re.compile(r"__pycache__|\.egg-info|\.pyc$|(?:^|/)\.")
 _SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|R|jl|js)")
@@ -94,7 +84,7 @@ class Drafter:
             run[script] = f"${CODE}/{self._place(run[script])}"
         step = {"use": "command", **environment, "run": run, "inputs": self.placed, "metrics": [EVERY_METRIC]}
         return {
-            "title": shlex.join([program, *arguments])[:1000],
+            "title": shlex.join(_FOLDERS_OUTSIDE.sub("", word) for word in (program, *arguments))[:1000],
             "kind": "exploratory",
             "seed": self.seed or 0,
             "inputs": self.inputs,

@@ -7,19 +7,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from instruments import Data, Files
 from instruments.data import is_tabular
+from instruments.data.identity import hash_bytes
 from lab.advisor import RULES_VERSION
 from lab.advisor.state import State
 from lab.execution.secrets import Redactor, secrets_in
 from lab.queries.leaderboard import is_in, next_id
 from lab.registration.git_code import Ignored, repository_of
+from lab.registration.pinning import files_under
 from lab.registration.source import MAX_BYTES, Source
+from lab.registration.submission import Submission
 from lab.registration.upload_policy import stays_inside
 from lab.scaffold.command_line import CODE, Drafter, Project
 from lab.scaffold.confirmation import Confirmation, Recipe, order_for, unseen_seeds
 from lab.schema.errors import BadInput
 from lab.schema.fixes import advise
-from lab.schema.plan import CodePin, DataPin, Plan
+from lab.schema.plan import CodePin, DataPin
 from lab.schema.terms import Scalar
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
@@ -80,17 +84,23 @@ def last_data(state: State, series: str) -> list[DataPin]:
     return [pin for pin in state.plan(latest).inputs.values() if isinstance(pin, DataPin)]
 
 
-def refuse_held_out_tables(plan: Plan) -> None:
-    """A program can read all of its project, so the tables in that count as seen, which cannot be undone."""
-    code = plan.inputs[CODE]
-    assert isinstance(code, CodePin)
-    for name in code.files if code.rows else ():
-        if _HELD_OUT.fullmatch(name) and is_tabular(Path(name)):
-            raise BadInput(
-                f"The project holds {name}, whose rows would count as seen and could then confirm nothing.",
-                "Have git ignore it, or move it out. To run on it all the same, name it: "
-                + advise("{try}.", data=name),
-            )
+def refuse_held_out_tables(draft: Submission) -> None:
+    """A program can read all of a folder that it is given, so its tables count as seen, for ever."""
+    pins = draft.plan.inputs
+    named = {one for pin in pins.values() if isinstance(pin, DataPin) for one in pin.files.values()}
+    for name, pin in pins.items():
+        if isinstance(pin, CodePin | DataPin) and pin.folder and pin.rows:
+            handle = draft.handles[name]
+            assert isinstance(handle, Files | Data) and handle.path
+            for path in filter(is_tabular, files_under(handle.path)):
+                inner = path.relative_to(handle.path).as_posix()
+                if _HELD_OUT.fullmatch(inner) and hash_bytes(path) not in named:
+                    place = inner if name == CODE else f"{pin.name}/{inner}"
+                    raise BadInput(
+                        f"The program could read {place}, whose rows would count as seen and then confirm nothing.",
+                        f"Move it out{', or have git ignore it' * (name == CODE)}. To run on it, name it: "
+                        + advise("{try}.", data=place),
+                    )
 
 
 def confirmation(

@@ -67,6 +67,7 @@ def test_a_command_runs_on_the_working_tree_and_the_data_that_it_names(project):
 
 
 def test_arguments_reach_the_program_as_they_were_typed(project):
+    (project.folder / "data/test.csv").unlink()
     typed = ["$HOME", "${seed}", "x=${oc.env:A}", "$$", "a b", "", "{lr", "1.0", "seed=007", "data", "é" * 5000]
     attempt(project, *typed, "--decay={decay}${x}", "top.k=3", sweep={"decay": ["1e-3", "1.0"], "top.k": ["$ a"]})
     first, second = printed(project, "s-1")
@@ -138,7 +139,14 @@ def test_commands_that_start_together_get_ids_of_their_own(project):
 
 def test_the_interpreter_of_a_virtual_environment_is_found_from_the_project(project):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.folder / ".venv"], check=True)
-    assert project.lab.try_("s", [".venv/bin/python", "train.py"], project.folder).state == "done"
+    line = [".venv/bin/python", "train.py", f"eval={project.folder}/data/valid.csv"]
+    assert project.lab.try_("s", line, project.folder).state == "done"
+    assert (
+        project.lab.leaderboard("s").rows[0].command
+        == project.lab.status("s-1").title
+        == "python train.py eval=valid.csv"
+    )
+    assert not any(str(project.folder) in json.dumps(entry.body) for entry in project.lab.log())
 
 
 @pytest.mark.parametrize(
@@ -164,9 +172,11 @@ def test_a_mistake_records_nothing(project, monkeypatch, arguments, options, cau
 def test_test_rows_in_the_project_are_not_spent_by_accident(project):
     project.write("tests/test_rows.csv", rows(range(50, 55)))
     project.write("splits/test.csv", rows(range(60, 65)))
-    with pytest.raises(BadInput, match="holds splits"):
+    with pytest.raises(BadInput, match="could read splits"):
         attempt(project)
     assert attempt(project, data=["splits/test.csv"]).state == "done"
+    with pytest.raises(BadInput, match="could read data/test"):
+        attempt(project, "folder=data", data=["splits/test.csv"])
 
 
 def test_the_draft_confirms_a_sweeps_winner_against_a_baseline_once_it_has_unseen_rows(project):
