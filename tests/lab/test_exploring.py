@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from lab import BadInput
+from tests.command.wheels import use_wheels
 
 TRAIN = """import json, os, sys
 given = dict(word.split("=", 1) for word in sys.argv[1:] if "=" in word)
@@ -137,15 +138,20 @@ def test_commands_that_start_together_get_ids_of_their_own(project):
     assert sorted(process.communicate()[0][:9] for process in started) == ["s-1: DONE", "s-2: DONE"]
 
 
+def test_the_projects_requirements_give_the_environment(project, tmp_path, monkeypatch):
+    use_wheels(tmp_path / "machine", monkeypatch)
+    project.write("requirements.txt", "tiny==1.0\n")
+    project.write("train.py", f"import tiny\n{TRAIN}")
+    tried = project.lab.try_("s", ["uv", "run", "train.py"], project.folder)
+    assert (tried.state, tried.pinned) == ("done", ["files (2 files)"])
+
+
 def test_the_interpreter_of_a_virtual_environment_is_found_from_the_project(project):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.folder / ".venv"], check=True)
     line = [".venv/bin/python", "train.py", f"eval={project.folder}/data/valid.csv"]
     assert project.lab.try_("s", line, project.folder).state == "done"
-    assert (
-        project.lab.leaderboard("s").rows[0].command
-        == project.lab.status("s-1").title
-        == "python train.py eval=valid.csv"
-    )
+    [row] = project.lab.leaderboard("s").rows
+    assert row.command == project.lab.status("s-1").title == "python train.py eval=valid.csv"
     assert not any(str(project.folder) in json.dumps(entry.body) for entry in project.lab.log())
 
 
