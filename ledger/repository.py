@@ -68,6 +68,7 @@ class Repository:
             raise Unavailable("The git program was not found.", "Install git 2.32 or later and put it on PATH.")
         self.folder = folder
         self.lock = WriteLock(folder / "write.lock")
+        self._tip: str | None = None
         self._readers: set[subprocess.Popen[bytes]] = set()
         self._git = [git, "--no-replace-objects", f"--git-dir={folder}"]
         self._git += [word for name, value in _SETTINGS.items() for word in ("-c", f"{name}={value}")]
@@ -78,14 +79,7 @@ class Repository:
 
     def tip(self) -> str:
         """The commit that the branch names."""
-        listing = self._ask("for-each-ref", "--format=%(refname) %(objectname)", BRANCH, "refs/replace/")
-        refs = dict(zip(listing[::2], listing[1::2], strict=False))
-        tip = refs.pop(BRANCH, None)
-        if refs:
-            raise Tampered(
-                f"The ledger holds a `git replace` ref, {min(refs)}, which makes git show another history.",
-                f"Delete it with `git replace -d` in {self.folder}.",
-            )
+        tip = self._tip = self._tip if self._has_not_moved() else self._ask_for_tip()
         for name in ("info/grafts", "shallow"):
             if (self.folder / name).exists():
                 raise Tampered(
@@ -94,6 +88,24 @@ class Repository:
                 )
         if tip is None:
             raise Tampered(f"The ledger's branch, {BRANCH}, is missing or damaged.")
+        return tip
+
+    def _has_not_moved(self) -> bool:
+        """Whether git would give the same answer again, which spares most reads a process."""
+        with suppress(OSError):
+            has_other_refs = any((self.folder / name).exists() for name in ("packed-refs", "refs/replace"))
+            return not has_other_refs and (self.folder / BRANCH).read_bytes() == f"{self._tip}\n".encode()
+        return False
+
+    def _ask_for_tip(self) -> str | None:
+        listing = self._ask("for-each-ref", "--format=%(refname) %(objectname)", BRANCH, "refs/replace/")
+        refs = dict(zip(listing[::2], listing[1::2], strict=False))
+        tip = refs.pop(BRANCH, None)
+        if refs:
+            raise Tampered(
+                f"The ledger holds a `git replace` ref, {min(refs)}, which makes git show another history.",
+                f"Delete it with `git replace -d` in {self.folder}.",
+            )
         return tip
 
     def commits(self, after: str | None, tip: str) -> list[str]:
