@@ -55,9 +55,16 @@ def settle(changes: Changes, protocol: str, seq: int) -> None:
         progress = changes.progress(plan.id)
         if plan.id == protocol or progress.cells != before:
             pending.extend(changes.listed(f"dependents {plan.id}"))
-        if plan.id != protocol and not progress.running and not any(stages.open_cells(changes, plan.id)):
-            changes.update(plan.id, awaiting=())
-            changes.mark("attention", plan.id, progress.halted)
+        if plan.id != protocol:
+            dismiss_if_over(changes, plan.id)
+
+
+def dismiss_if_over(changes: Changes, protocol: str) -> None:
+    """For one whose cells an entry about another has cancelled."""
+    progress = changes.progress(protocol)
+    if not progress.running and not any(stages.open_cells(changes, protocol)):
+        changes.update(protocol, awaiting=())
+        changes.mark("attention", protocol, progress.halted)
 
 
 def _settle_phase(changes: Changes, plan: Plan, phase: Phase, seq: int) -> None:

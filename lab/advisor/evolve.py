@@ -52,6 +52,8 @@ def evolve(state: State, event: events.Event, seq: int, rules: int) -> Changes:
         case events.RunEvent():
             changes.update(event.protocol, spent=event.spent)
             _in_a_run(changes, event, seq, rules)
+            if isinstance(event, events.TryFinished | events.RunEnded) and state.plan(event.protocol).holdout:
+                holdouts.cancel_late_tries(changes, event.protocol, seq)
         case events.Withdrawn():
             changes.update(event.protocol, withdrawn=event.reason, awaiting=())
             if pins.new_versions(state.plan(event.protocol), event.found):

@@ -4,6 +4,7 @@ While an author hears only "no", what they try cannot depend on the part. So the
 false check is at most the sum of their levels, and the levels of all of a holdout's tries sum to 5%.
 """
 
+from lab.advisor.endings import close, dismiss_if_over, settle
 from lab.advisor.records import CellRecord, Holdout, HoldoutPart, Retry, Review, SealedTry
 from lab.advisor.sightings import add_rows, add_sighting, of_unsealed
 from lab.advisor.state import Changes, State
@@ -72,6 +73,28 @@ def register(changes: Changes, plan: Plan) -> None:
         tries.append(cell.path)
         changes.put_cell(cell.replace(sealed=SealedTry(holdout=plan.holdout.name, part=number, number=len(tries))))
     _update(changes, plan.holdout.name, number, tries=tuple(tries), closed=len(tries) >= holdout.seal.tries)
+
+
+def cancel_late_tries(changes: Changes, protocol: str, seq: int) -> None:
+    """A pass tells of the part's labels, and by choosing when a try starts an author could pass that on to it.
+
+    So only a try that is under way goes on, and the cells that follow the pass in its own run.
+    """
+    place = next((cell.sealed for cell in changes.cells(protocol) if cell.sealed), None)
+    tries = [*map(changes.cell, changes.known_holdout(place.holdout).parts[place.part - 1].tries)] if place else []
+    if not (passed := next((cell for cell in tries if changes.stage(cell) == "passed"), None)):
+        return
+    late = [
+        cell
+        for cell in tries
+        if not cell.ended and changes.stage(cell) != "running"
+        if cell.protocol != passed.protocol or not changes.progress(cell.protocol).running
+    ]
+    for cell in late:
+        close(changes, cell, "cancelled", seq, f"its part of the holdout ended when {passed.path} passed", True)
+    for other in dict.fromkeys(cell.protocol for cell in late):
+        settle(changes, other, seq)
+        dismiss_if_over(changes, other)
 
 
 def end(changes: Changes, cell: CellRecord) -> None:

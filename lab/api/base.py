@@ -54,12 +54,12 @@ class LabBase:
     def _protocol(self, protocol: str) -> ProtocolStatus:
         return self.journal.read(lambda state: protocol_status(state, known(state, protocol), self._is_alive))
 
-    def _open_what_is_due(self) -> None:
+    def _open_what_is_due(self, *, insisting: bool = False) -> None:
         """Of holdouts. Whatever may end a try calls this, so that the next call does what a kill left undone."""
         if self.journal.read(lambda state: state.listed(TO_OPEN) or state.listed(TO_REVEAL)):
             from lab.execution.opening import open_what_is_due
 
-            open_what_is_due(self.paths, self.journal)
+            open_what_is_due(self.paths, self.journal, insisting=insisting)
 
     def _is_alive(self, plan_hash: str) -> bool:
         return locks.is_held(self.paths.run_lock(plan_hash))

@@ -24,7 +24,7 @@ from lab.store.snapshots import unpack
 if TYPE_CHECKING:
     from lab.audit.peeking import SealedTryView
 
-MAX_PARTS, MAX_TRIES = 100, 1000
+MAX_TRIES = 1000  # Over all parts.
 SAMPLE_SHOWN = 20
 
 
@@ -52,8 +52,8 @@ class Holdouts(Reviewing):
             TypeAdapter(Name).validate_python(name)
         except ValidationError:
             raise BadInput(f"{name[:80]!r} cannot name a holdout.", "Use up to 80 letters, digits, - and _.") from None
-        if not (1 <= parts <= MAX_PARTS and 1 <= tries <= MAX_TRIES and sample >= 0):
-            fix = f"Give 1 to {MAX_PARTS} parts, 1 to {MAX_TRIES:,} tries, and a sample of 0 or more."
+        if min(parts, tries) < 1 or parts * tries > MAX_TRIES or sample < 0:
+            fix = f"Give 1 or more parts and tries, up to {MAX_TRIES:,} tries in all, and a sample of 0 or more."
             raise BadInput("The parts, tries or sample are out of range.", fix)
         if self.journal.read(lambda state: state.holdout(name)):
             raise BadInput(f"There is a holdout `{name}` already.", "Choose another name.")
@@ -68,7 +68,7 @@ class Holdouts(Reviewing):
     def holdouts(self, name: str | None = None, *, sample: PathLike | None = None) -> list[HoldoutView]:
         """All of them, or one with its sample's first rows. `sample` is a new file to write the whole sample to."""
         if self.journal.ledger.can_sign(self.journal.ledger.public_key):
-            self._open_what_is_due()
+            self._open_what_is_due(insisting=True)
         if name is None:
             if sample:
                 raise BadInput("Whose sample?", advise("Name the holdout: {holdouts}.", name=None, sample=str(sample)))
@@ -110,9 +110,9 @@ class Holdouts(Reviewing):
     @public
     def unseal(self, name: str, reason: str = "", *, key: PathLike | None = None) -> HoldoutView:
         """Ends a holdout, and puts its rows and all its results on record."""
-        self._open_what_is_due()
+        self._open_what_is_due(insisting=True)
         self._review_holdout(name, "unseal", reason, key)
-        self._open_what_is_due()
+        self._open_what_is_due(insisting=True)
         return self.journal.read(lambda state: holdout_view(state, name))
 
     def _review_holdout(

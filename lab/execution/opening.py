@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from lab.advisor.holdouts import TO_OPEN, TO_REVEAL
@@ -12,25 +13,26 @@ from lab.registration.pinning import Pinner
 from lab.registration.submission import overlaps_with_record
 from lab.schema import events
 from lab.schema.draft import Input
+from lab.schema.errors import VerificationFailed
 from lab.schema.plan import DataPin
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
 from lab.store.temporary import private
 from lab.store.vault import Vault
-from ledger import Blobs
+from ledger import Blobs, Unavailable
 
 
 class _Done(Exception):
     """By another process, in the meantime."""
 
 
-def open_what_is_due(paths: LabPaths, journal: Journal) -> None:
-    for due in journal.read(lambda state: state.listed(TO_OPEN)):
-        with suppress(_Done):
-            _open_part(paths, journal, due)
-    for name in journal.read(lambda state: state.listed(TO_REVEAL)):
-        with suppress(_Done):
-            _reveal(paths, journal, name)
+def open_what_is_due(paths: LabPaths, journal: Journal, *, insisting: bool = False) -> None:
+    """Unless `insisting`, a vault that cannot be read is passed over, so that it stops no other work."""
+    passed_over = (_Done,) if insisting else (_Done, VerificationFailed, Unavailable)
+    for listed, move in ((TO_OPEN, _open_part), (TO_REVEAL, _reveal)):
+        for due in journal.read(partial(State.listed, name=listed)):
+            with suppress(*passed_over):
+                move(paths, journal, due)
 
 
 def results_of(state: State, vault: Vault, tries: Iterable[str]) -> dict[str, events.Stored]:
@@ -76,6 +78,8 @@ def _open_part(paths: LabPaths, journal: Journal, due: str) -> None:
 
 def _reveal(paths: LabPaths, journal: Journal, name: str) -> None:
     holdout, blobs = journal.read(lambda state: state.known_holdout(name)), Blobs(paths.blobs)
+    if any(part.tries and not part.opened for part in holdout.parts):
+        return
     vault, tries = Vault.of(paths, journal.ledger, holdout.seal), holdout.tries
     results = journal.read(lambda state: results_of(state, vault, tries))
     copy_files(map(events.SealedResult.model_validate, results.values()), vault, blobs, blobs)

@@ -5,6 +5,7 @@ stored files, and a try's outputs, logs, messages and time go to the vault inste
 """
 
 import secrets
+import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -29,10 +30,12 @@ from lab.store.journal import Journal, as_stored
 from lab.store.paths import LabPaths
 from lab.store.temporary import private
 from lab.store.vault import Vault
-from ledger import Blobs, Entry
+from ledger import Blobs, Entry, canonical
 
 T = TypeVar("T")
 ATTEMPTS = 3  # A program can bring about what looks like the machine's fault, so its author is not told of one.
+STATISTICS_SECONDS = 1.5  # The least that those which read labels take, since some scores are quicker than others.
+MAX_RESULTS_BYTES = 48 << 20  # Of all of a holdout's tries, which one entry must be able to hold.
 _IN_THE_LOG = "the reason may quote a label, so it is in the step's log, which is sealed with the labels"
 
 
@@ -43,6 +46,8 @@ class SealedJournal(Journal):
         super().__init__(journal.ledger, journal.actor)
         self._journal, self._changes = journal, Changes(State())
         self.finished: events.CellFinished | None = None
+        self.seconds: dict[str, float] = {}  # Of each finished step.
+        self._last = 0.0
 
     def read(self, at: Callable[[State], T]) -> T:
         def with_changes(state: State) -> T:
@@ -57,6 +62,9 @@ class SealedJournal(Journal):
         start = self._journal.head
         assert start
         event = as_stored(propose if isinstance(propose, events.Event) else self.read(propose))
+        before, self._last = self._last, time.monotonic()
+        if isinstance(event, events.StepFinished):
+            self.seconds[event.step] = self._last - before
         if isinstance(event, events.CellFinished):
             self.finished = event
         else:
@@ -126,8 +134,14 @@ def run_try(
             withheld=withheld,
             retried=tuple((retry.step, retry.had_result) for retry in retries),
         )
+        if len(canonical(result.as_json())) > (most := MAX_RESULTS_BYTES // (seal.tries * len(seal.parts))):
+            message = f"Its metrics, and the names of its columns and files, are over the limit of {most:,} bytes."
+            result = result.replace(steps={}, crash=events.Crash(step=cell.steps[0].name, message=message, log=None))
+        statistics = [step.name for step in cell.steps if step.reads_labels and not plan.traits[step.use].scores]
+        taken = sum(apart.journal.seconds.get(step, 0) for step in statistics)
+        time.sleep(max(0, STATISTICS_SECONDS * bool(statistics) - taken))
         commitment = vault.put_result(result, [*blobs.folder.glob("*/*")])
-    passed = judge(plan, phase, cell, steps, crash).verdict == "passed"
+    passed = judge(plan, phase, cell, result.steps, result.crash).verdict == "passed"
     journal.commit(events.TryFinished(**here, passed=passed, commitment=commitment))
 
 

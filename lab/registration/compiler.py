@@ -103,6 +103,9 @@ class Compiler:
         if len(sealed := {bool(one.kinds) for one in steps.values()}) > 1:
             message = "only some of its cells read the holdout."
             raise self.source.error(("phases", name), message, "Give the others a phase of their own.")
+        if True in sealed and (other := next((one for one in self._phases.values() if one.sealed), None)):
+            message = f"`{other.name}` reads the holdout too, and a second phase could adapt to its verdicts."
+            raise self.source.error(("phases", name), message, "Join the two, with `for_each` or several checks.")
         return Phase(
             name=name,
             needs=graph.needs_of(self.draft, written),

@@ -4,18 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from instruments import Data, InputError, Instrument, Outputs, Role, Table
+from instruments import InputError, Instrument, Outputs, Role
 from instruments.data import find_column, find_root
 from instruments.score.score import SCORE, Score
-from instruments.stats.base import SAMPLE, Estimator, Statistic
+from instruments.stats.base import SAMPLE, Bootstrapped, Estimator, Statistic
 from lab.registration.catalogue import is_built_in
 from lab.schema import references
 from lab.schema.draft import DraftPhase
 from lab.schema.plan import HoldoutPin, Phase, Pin, separator
 from lab.schema.references import InputReference
 
-# What a step that reads the holdout yields: an author's predictions, the lab's values for each row, or an estimate.
-Kind = Literal["predictions", "rows", "estimate"]
+# What a step that reads the holdout yields: an author's predictions, a score or a lens's values for each row, or less.
+Kind = Literal["predictions", "scores", "rows", "summary"]
+MAX_LABEL_STEPS = 8
 _SCORE_IT = "Have the program write a prediction for each id, score those with `score`, and use the table `rows`."
 
 
@@ -46,6 +47,7 @@ class HoldoutSteps:
     earlier: Mapping[str, Phase]
     kinds: dict[str, Kind] = field(default_factory=dict)  # Of the steps that read the holdout.
     with_labels: set[str] = field(default_factory=set)
+    _estimators: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         found = [(name, pin) for name, pin in self.pins.items() if isinstance(pin, HoldoutPin)]
@@ -77,8 +79,10 @@ class HoldoutSteps:
             raise InputError(message, _SCORE_IT, option=unscored.option)
         else:
             fixed = self._of_estimator(kind, reads, options) if issubclass(kind, Estimator) else {}
-        self.kinds[step] = "estimate" if issubclass(kind, Estimator) else "rows"
-        self.with_labels.update([step] * any(one.has_labels for one in reads))
+        self.kinds[step] = "scores" if issubclass(kind, Score) else "summary" if issubclass(kind, Statistic) else "rows"
+        if any(one.has_labels for one in reads):
+            self._refuse_a_clock(kind)
+            self.with_labels.add(step)
         return options | fixed
 
     def _reads(self, options: Mapping[str, Any]) -> Iterator[Read]:
@@ -101,6 +105,14 @@ class HoldoutSteps:
                 message = f"`{one.text}` depends on the holdout's labels, which no prediction may."
                 fix = f"Give the program `${self._name}`, which it gets without them."
                 raise InputError(message, fix, option=one.option)
+
+    def _refuse_a_clock(self, kind: type[Instrument]) -> None:
+        """An author can time a try, so what reads labels must be quick enough for the lab to even that out."""
+        if not issubclass(kind, Score | Estimator) or issubclass(kind, Bootstrapped):
+            message = "How long this instrument takes would tell of the holdout's labels."
+            raise InputError(message, "Use `proportion`, `mean` or `contrast`.", option="use")
+        if len(self.with_labels) >= MAX_LABEL_STEPS:
+            raise InputError(f"Up to {MAX_LABEL_STEPS} steps of a cell may depend on labels.", "Remove some.")
 
     def _label(self, text: object) -> str | None:
         """The label that a reference names, if it does."""
@@ -128,15 +140,17 @@ class HoldoutSteps:
     def _of_estimator(self, kind: type[Estimator], reads: list[Read], options: Mapping[str, Any]) -> dict[str, Any]:
         """Its unit is the one that was sampled."""
         assert self._pin
-        if summary := next((one for one in reads if one.kind == "estimate" or ".metrics" in one.text), None):
+        if summary := next((one for one in reads if one.kind == "summary" or ".metrics" in one.text), None):
             message = f"The rows of `{summary.text}` are not the holdout's."
             raise InputError(message, "Read a table with a row for each of them.", option=summary.option)
         written, sealed = options.get("cluster") or [], self._pin.cluster
         named = [str(one) for one in (written if isinstance(written, list) else [written])]
         allowed = [sealed] if sealed else [*self._pin.columns, "document"]
-        if named[1:] or (named and not find_column(named[0], allowed)):
+        if named[1:] or (named and (not find_column(named[0], allowed) or find_column(named[0], [SCORE]))):
             unit = f"`{sealed}`" if sealed else "its row"
             raise InputError(f"The unit of this holdout is {unit}.", "Remove `cluster`.", option="cluster")
+        if options.get("y") and not options.get("paired", True):
+            raise InputError("Both sides are of the same rows.", "Leave out `paired`.", option="paired")
         if sealed and "cluster" not in kind.model_fields:
             message = f"The unit of this holdout is `{sealed}`, and this instrument takes no `cluster`."
             raise InputError(message, "Use one that does, such as `mean` or `contrast`.", option="use")
@@ -148,20 +162,21 @@ class HoldoutSteps:
         if step not in self.kinds or not isinstance(instrument, Statistic):
             return
         assert self._pin
+        self._estimators.update([step] * isinstance(instrument, Estimator))
         for table in instrument.sources():
-            if not [*self._reads({"": table.ref})]:
+            if not (reads := [*self._reads({"": table.ref})]):
                 raise InputError(f"`{table.ref}` would be mixed with the holdout's rows.", "Read only those.")
-        known = [name for table in instrument.sources() for name in self._known_beforehand(table)]
-        if column := next((name for name in instrument.where if not _root(name, known)), None):
-            fix = f"Filter on the holdout's own columns: {', '.join(dict.fromkeys(known))}."
-            raise InputError(
-                f"`{column}` may be a score or a prediction, which no filter may read.", fix, option="where"
-            )
-
-    def _known_beforehand(self, table: Table) -> list[str]:
-        assert self._pin
-        own = [name for name in self._pin.columns if isinstance(table, Data) or name != SCORE]
-        return [*table.keys, *own]
+            # A lens's own columns may have the names of the holdout's.
+            own = () if reads[0].kind == "rows" else self._pin.columns
+            is_scored, between = reads[0].kind == "scores", getattr(instrument, "between", "") or ""
+            known = [name for name in (*table.keys, *own) if not (is_scored and find_column(name, [SCORE]))]
+            for option, names in {
+                "where": instrument.where,
+                "between": [between] * bool(between and is_scored),
+            }.items():
+                if column := next((name for name in names if not _root(name, known)), None):
+                    message = f"`{column}` may be a score or a prediction, which no filter may read."
+                    raise InputError(message, f"Choose from: {', '.join(dict.fromkeys(known))}.", option=option)
 
     def faults_of(
         self, phase: DraftPhase, confirmatory: bool, outputs: Mapping[str, Outputs]
@@ -179,6 +194,6 @@ class HoldoutSteps:
         for index, check in enumerate(phase.gate.checks):
             specs = outputs[check.step].metrics
             has_rate = specs[check.name].interval or not any(spec.interval for spec in specs.values())
-            if self.kinds.get(check.step) != "estimate" or only_counts or not (has_rate or check.name in SAMPLE):
+            if check.step not in self._estimators or only_counts or not (has_rate or check.name in SAMPLE):
                 fix = "Check an estimate, as of `proportion` over the `rows` of `score`. Other bars go under `guards`."
                 yield ("gate", "checks", index, "metric"), f"`{check.metric}` has no error rate on the holdout.", fix

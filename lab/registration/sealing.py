@@ -4,7 +4,10 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from instruments import Data, Files, InputError
 from instruments.command.workspace import remove
@@ -23,6 +26,7 @@ from lab.schema.errors import Refused
 from lab.schema.plan import CodePin, DataPin, Snapshot
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
+from lab.store.row_lists import RowLists
 from lab.store.temporary import private
 from lab.store.vault import Vault
 from ledger import Blobs
@@ -53,11 +57,13 @@ def sealed(
         if not pin.columns:
             raise InputError(f"{file} is not a table.", "Save it as .csv, .tsv, .jsonl, .json, .parquet or .xlsx.")
         journal.read(lambda state: _refuse_known_rows(state, OverlapCache(paths, journal.ledger), pin, pinner))
+        hashes = _unsealed_hashes(paths, journal, pin, RowLists(blobs, pinner.row_lists))
         scorer = _pinned_scorer(options.scorer, blobs) if options.scorer else None
         given = Data(ref=file.name, path=data.path, columns=pin.columns)
         cut = split(given, options.id, [*options.labels], options.cluster, options.parts, options.sample)
         kind = "jsonl" if pin.folder else format_of(writable_name(pin.name))
         written = folder / f"{name}.{kind}"
+        vault.put_row_hashes(hashes)
         parts = []
         for number, (frame, units) in enumerate(zip(cut.parts, cut.units, strict=True), 1):
             write_table(frame, written)
@@ -101,6 +107,18 @@ def _refuse_known_rows(state: State, cache: OverlapCache, pin: DataPin, pinner: 
         if (share := sum(known) / pin.rows.lists[rows]) > STRAY:
             message = f"{share:.0%} of the rows of {pin.name} are in this lab's record already, so an author has them."
             raise InputError(message, "Seal only rows that no protocol or rehearsal has been given.")
+
+
+def _unsealed_hashes(paths: LabPaths, journal: Journal, pin: DataPin, lists: RowLists) -> bytes:
+    """Those of its rows. Sealed twice, they would get more tries, and one's sample would show the other's labels."""
+    own = [np.fromiter(lists.rows(one), np.uint64) for one in pin.rows.lists]
+    for name in journal.read(lambda state: state.listed("holdouts")):
+        seal = journal.read(partial(State.known_holdout, name=name)).seal
+        theirs = np.frombuffer(Vault.of(paths, journal.ledger, seal).row_hashes(), "<u8")
+        if (share := max(np.isin(one, theirs).sum() for one in own) / pin.rows.count) > STRAY:
+            message = f"{min(share, 1):.0%} of the rows of {pin.name} were sealed before, as {name}."
+            raise InputError(message, "Seal only fresh rows.")
+    return np.concatenate(own).astype("<u8").tobytes()
 
 
 def _pinned_scorer(file: Path, blobs: Blobs) -> CodePin:

@@ -48,6 +48,13 @@ class Vault:
             raise self._damaged(f"part {number}")
         return found
 
+    def put_row_hashes(self, hashes: bytes) -> None:
+        self._put("row hashes", io.BytesIO(hashes))
+
+    def row_hashes(self) -> bytes:
+        self._get("row hashes", data := io.BytesIO())
+        return data.getvalue()
+
     def put_result(self, result: events.SealedResult, files: list[Path]) -> str:
         """`files` are named by their hashes. Gives its commitment."""
         for file in files:

@@ -79,6 +79,7 @@ def from_tools(agent):
         "ticket": [1],
         "series": ["sweep"],
         "command": [["python3", "-c", "pass"]],
+        "folder": ["protocols"],
     }
     for name, tool in sorted(TOOLS.items(), key=lambda item: item[0] in LAST):
         parameters = {field.alias or one: field.is_required() for one, field in tool.model_fields.items()}
@@ -98,7 +99,7 @@ def from_commands(lab, folder, capfd):
         "table": ["test.predict.guesses"],
         "template": ["claim"],
         "series": ["sweep"],
-        "command": ["true"],
+        "line": ["true"],
         "format": ["latex", "osf", "aspredicted"],
     }
     load_commands()

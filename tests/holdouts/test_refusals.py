@@ -12,6 +12,7 @@ from tests.holdouts.tickets import phase, table
 from tests.lab.bench import refused
 
 OWN = {"use": "command", "run": ["python3", "$program", "$test"], "metrics": ["accuracy"], "tables": ["own.csv"]}
+BY_SCORE = {"between": "score", "levels": [1, 0]}
 
 
 def gated_on(metric, **changes):
@@ -46,8 +47,14 @@ FORBIDDEN = [
     ("no filter may read", changed(share={"where": {"SCORE": {"above": 0}}})),
     ("unit of this holdout", changed(share={"cluster": ["id", "x"]})),
     ("unit of this holdout", changed(share={"cluster": "score"})),
+    ("no filter may read", changed(gap={"use": "contrast", "x": "$mark.rows.x", **BY_SCORE, "paired": False})),
+    ("same rows", changed(gap={"use": "contrast", "x": "$mark.rows.score", "y": "$test.x", "paired": False})),
+    ("How long", changed(pairs={"use": "match", "table": "$mark.rows", **BY_SCORE, "covariate": "x"})),
+    ("How long", changed(rho={"use": "rank_correlation", "x": "$mark.rows.score", "y": "$mark.rows.x"})),
+    ("Up to 8 steps", changed(**{f"m{n}": {"use": "mean", "x": "$mark.rows.score"} for n in range(7)})),
+    ("could adapt", {"test": phase(), "again": phase(needs=["test"])}),
     ("are not the holdout's", changed(twice={"use": "mean", "x": "$share.estimates.estimate"})),
-    ("would be mixed", changed(rho={"use": "rank_correlation", "x": "$mark.rows.score", "y": "$mine.x", "join": "id"})),
+    ("would be mixed", changed(gap={"use": "contrast", "x": "$mark.rows.score", "y": "$mine.x", "pair": "id"})),
     ("no error rate", gated_on("own.accuracy", own=OWN)),
     ("no error rate", gated_on("mark.rows")),
     ("no error rate", gated_on("share.rows")),
@@ -76,7 +83,7 @@ FORBIDDEN = [
 
 def test_a_protocol_cannot_see_the_labels_score_itself_or_learn_more_than_its_verdict(tickets, bench, monkeypatch):
     monkeypatch.setattr(submission, "examining_in", lambda *_: examine)  # Spares starting a sandbox for each.
-    tickets.seal()
+    tickets.seal(table(Score=lambda row: str(row % 3)))
     mine = {"mine": {"data": bench.write("mine.csv", table(30, seed=1)).name}}
     missed = []
     for cause, phases in FORBIDDEN:
@@ -121,6 +128,8 @@ def test_only_a_reviewer_seals_and_only_rows_that_the_lab_has_not_seen(tickets, 
     with pytest.raises(BadInput, match="in this lab's record already"):
         tickets.seal(key=key)
     assert tickets.seal(table(seed=1), key=key).reviewer == "ada"
+    with pytest.raises(BadInput, match="sealed before, as tickets"):
+        tickets.seal(table(100, seed=1), name="again", key=key)
     assert bench.lab.verify().ok
 
 
@@ -133,17 +142,16 @@ def revealed(bench, name, tmp_path):
 
 
 def test_each_row_is_in_one_place_with_its_cluster_however_the_file_was_saved(tickets, bench, tmp_path):
-    text = table(desk=lambda row: f"d{row % 47}")
-    head, *lines = text.splitlines()
-    rows = {tuple(line.split(",")) for line in lines}
+    texts = [table(seed=seed, desk=lambda row: f"d{row % 47}") for seed in range(3)]
+    (head, *_), tables = texts[0].split(), [[tuple(line.split(",")) for line in text.split()[1:]] for text in texts]
     saved = {
-        "plain.csv": text,
-        "excel.CSV": "\ufeffTickets of May\r\n\r\n" + text.replace(",", ";").replace("\n", "\r\n") + ";;;\r\n",
-        "lines.jsonl": "".join(json.dumps(dict(zip(head.split(","), row, strict=True))) + "\n" for row in rows),
+        "plain.csv": texts[0],
+        "excel.CSV": "\ufeffTickets of May\r\n\r\n" + texts[1].replace(",", ";").replace("\n", "\r\n") + ";;;\r\n",
+        "lines.jsonl": "".join(json.dumps(dict(zip(head.split(","), row, strict=True))) + "\n" for row in tables[2]),
     }
     orders, options = set(), {"labels": ["Label"], "cluster": "desk", "parts": 3}
-    views = [bench.lab.seal(file.partition(".")[0], bench.write(file, text), **options) for file, text in saved.items()]
-    for view in views:
+    for (file, text), rows in zip(saved.items(), tables, strict=True):
+        view = bench.lab.seal(file.partition(".")[0], bench.write(file, text), **options)
         frames = revealed(bench, view.name, tmp_path)
         assert sorted(tuple(row) for frame in frames for row in frame.values) == sorted(rows)
         assert sum(frame["desk"].nunique() for frame in frames) == 47

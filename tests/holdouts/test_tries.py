@@ -3,12 +3,15 @@ import os
 import shutil
 import signal
 import subprocess
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from lab import BadInput, EnvironmentFailed, Lab, VerificationFailed
+from lab.execution import sealed
 from lab.execution.turns import turn
 from lab.server.tokens import Tokens
 from ledger import locks
@@ -99,20 +102,18 @@ def test_a_pass_must_hold_at_the_level_and_a_part_opens_at_its_last_try(tickets,
     assert bench.lab.verify().verdicts == 2
 
 
-def test_a_pass_closes_its_part_which_opens_when_the_other_tries_have_ended(tickets, bench):
+def test_a_pass_ends_its_part_and_the_tries_that_have_not_started(tickets, bench):
     tickets.seal(tries=3)
     tickets.register("idle")
-    assert tickets.run("good").cells[0].metrics == {}
-    assert tickets.parts() == [("closed", 0), ("current", 3)]
-    with refused("claim", "lab withdraw idle"):
-        bench.claim("confirmed", "good/test")
+    tickets.run("bad", {"test": phase(0.5)})
     with pytest.raises(BadInput, match="are sealed"):
-        bench.lab.results("good", "test.share.metrics")
+        bench.lab.results("bad", "test.share.metrics")
     with refused("holdout", "has not ended"):
         bench.lab.unseal("tickets")
+    assert tickets.run("good").cells[0].metrics
+    assert (tickets.parts(), bench.cell("idle").state) == ([("opened", 0), ("current", 3)], "cancelled")
     with refused("holdout", "4 read tickets, and its part 2 has 3 left"):
         tickets.register("grid", {"test": phase("$wrong", for_each={"wrong": [0, 0.1, 0.2, 0.3]})})
-    bench.lab.withdraw("idle")
     assert bench.claim("confirmed", "good/test").state == "shipped"
     assert set(bench.lab.tables("good")) == {"test.predict.guesses", "test.mark.metrics", "test.share.metrics"}
     with pytest.raises(BadInput, match="would give the labels"):
@@ -120,7 +121,15 @@ def test_a_pass_closes_its_part_which_opens_when_the_other_tries_have_ended(tick
 
     three = tickets.register("three", {"test": phase("$wrong", for_each={"wrong": [0, 0.1, 0.2]})})
     assert "tries 1 to 3 of 3 on part 2" in three.phases["test"].error_budget.wording
-    bench.lab.withdraw("three")
+
+    def stop(update):
+        if update.cells_ended == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        bench.lab.run("three", stop)
+    assert [cell.state for cell in bench.lab.status("three").cells] == ["passed", "passed", "cancelled"]
+    assert tickets.parts()[1] == ("opened", 0)
     with refused("holdout", "no tries left"):
         tickets.register("more")
     bench.lab.unseal("tickets")
@@ -212,3 +221,26 @@ def test_in_a_served_lab_a_try_and_its_authors_other_programs_take_turns(tickets
         assert not bench.lab.status("sealed").attempts
     runner.communicate()
     assert bench.lab.status("sealed").state == "passed"
+
+
+def test_neither_a_huge_result_nor_a_lost_vault_stops_other_work(tickets, bench, tmp_path, monkeypatch):
+    monkeypatch.setattr(sealed, "MAX_RESULTS_BYTES", 1000)
+    tickets.seal(tries=2, parts=1)
+    tickets.register("last")
+    assert tickets.run("huge").state == "failed"
+    vault = (bench.lab.root / "holdouts").rename(tmp_path / "away")
+    bench.lab.withdraw("last")
+    assert bench.run("other").state == "passed"
+    with pytest.raises(VerificationFailed, match="missing or altered"):
+        bench.lab.holdouts()
+    vault.rename(bench.lab.root / "holdouts")
+    assert tickets.parts() == [("opened", 0)] and "over the limit of 500 bytes" in bench.cell("huge").grounds[0]
+
+
+def test_statistics_that_read_labels_are_made_to_take_the_same_time(tickets, bench, monkeypatch):
+    waits = []
+    monkeypatch.setattr(sealed, "STATISTICS_SECONDS", 1000)
+    monkeypatch.setattr(sealed, "time", SimpleNamespace(monotonic=count(step=7).__next__, sleep=waits.append))
+    tickets.seal()
+    tickets.run("two", {"test": phase(0.5, changes={"mean": {"use": "mean", "x": "$mark.rows.score"}})})
+    assert waits == [1000 - 2 * 7]

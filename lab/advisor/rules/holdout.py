@@ -70,8 +70,8 @@ def until_open(state: State, cell: CellRecord) -> str:
     if not part.closed:
         return f"Part {number} of {name} opens after its first pass or its last try."
     if waiting := holdouts.unended(state, part):
-        return f"Part {number} of {name} opens when its other tries have ended: " + advise(
-            "{run} or {withdraw}.", id=waiting[0].protocol
+        return advise(
+            f"Part {number} of {name} opens when its other tries have ended: see {{status}}.", id=waiting[0].protocol
         )
     return advise(f"Part {number} is due to open, which {{holdouts}} does.", name=name)
 

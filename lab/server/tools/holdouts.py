@@ -28,7 +28,7 @@ class Holdouts(Tool):
 
 def _brief(view: HoldoutView, sample: list[dict[str, Any]]) -> dict[str, Any]:
     """With as many whole rows as fit, since a row that is cut short may lose its label."""
-    told = answers.brief(view.replace(sample=[])) | {"tries_left": view.tries_left}
+    told: dict[str, Any] = answers.brief(view.replace(sample=[])) | {"tries_left": view.tries_left}
     rows = [[*row.values()] for row in sample]
     while rows and not answers.fits([told, [*sample[0]], rows]):
         rows.pop()
