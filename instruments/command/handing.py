@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from instruments import Data, Part, Table
 from instruments.data.sources import format_of
-from instruments.data.writing import writable_name, write_table
+from instruments.data.writing import standardised, writable_name, write_table
 
 
 def name_of(table: Table) -> str:
@@ -24,7 +24,8 @@ def hand_on(table: Table, target: Path) -> None:
         if is_alike or kind in ("opaque", "inspect"):
             shutil.copyfile(part.path, target)
             return
-    write_table(table.written().drop(columns=[*table.hidden] if isinstance(table, Data) else []), target)
+    frame = table.written()
+    write_table(standardised(frame).drop(columns=[*table.hidden]) if isinstance(table, Data) else frame, target)
 
 
 def _one_file(table: Table) -> Part | None:

@@ -1,7 +1,7 @@
 """What a value means where a statistic needs a number or a label. Tables themselves hold values as written."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -114,6 +114,20 @@ def notation_of(frame: pd.DataFrame, name: str, separator: str | None) -> Notati
         return shown[0]
     # A spreadsheet writes semicolons where the comma is the decimal sign, and there a point parts thousands.
     return NEITHER if has_points and (separator == ";" or shown) else None
+
+
+def with_decimal_points(frame: pd.DataFrame, separators: Mapping[str, str]) -> pd.DataFrame:
+    """For a copy between commas, which would no longer show that a column's numbers have decimal commas."""
+
+    def plain(name: str) -> "pd.Series[str]":
+        text = frame[name]
+        return text.mask(text.str.strip().str.fullmatch(COMMA.pattern), text.str.strip().str.translate(COMMA.to_plain))
+
+    names = (name for name in frame if separators.get(str(name), ",") != "," and frame[name].dtype == "str")
+    european = [
+        n for n in map(str, names) if COMMA in (notation_of(frame, n, separators[n]), *_shown(as_text(frame[n])))
+    ]
+    return frame.assign(**{name: plain(name) for name in european})
 
 
 def _shown(text: "pd.Series[str]") -> list[Notation]:

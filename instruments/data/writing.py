@@ -18,6 +18,16 @@ def writable_name(name: str) -> str:
     return f"{PurePath(name).stem}.csv" if format_of(name) == "xlsx" else name
 
 
+def standardised(written: pd.DataFrame) -> pd.DataFrame:
+    """A user's table, ready to be written between commas whatever its own separator was."""
+    from instruments.data.frames import SEPARATORS
+    from instruments.data.values import with_decimal_points
+
+    frame = with_decimal_points(written, separators := written.attrs.get(SEPARATORS, {}))
+    frame.attrs = {SEPARATORS: dict.fromkeys(separators, ",")} if separators else {}
+    return frame
+
+
 def write_table(written: pd.DataFrame, target: Path) -> None:
     """As UTF-8 CSV, unless the suffix names another format."""
     from instruments.data.frames import typed, write_parquet

@@ -62,6 +62,11 @@ def against_confirming(state: State, cell: CellRecord) -> Iterator[tuple[str, st
         text = f"{cell.path} is try {given.number}, with the level {tries.percent(given.level)}{shared}, and "
         no_rate = not given.is_first and any(one.has_no_rate for one in tries.at_level(state, cell))
         yield "multiplicity", f"{text}{'; '.join(missed)}. {PER_ROW if no_rate else _REPLICATE}"
+    if cell.sealed and (lost := _recovery_since(state, state.known_holdout(cell.sealed.holdout).entry, cell)):
+        text = (
+            f"Entries were lost after {cell.sealed.holdout} was sealed (see entry {lost}), and tries may be among them."
+        )
+        yield "recovery", f"{text} A reviewer can vouch that none was, or seal fresh rows."
     if counts := tries.excess(state, cell):
         text = "The statistics of {} took {:,} units as independent, and it was given {:,} distinct rows. "
         yield (
@@ -76,6 +81,10 @@ def against_confirming(state: State, cell: CellRecord) -> Iterator[tuple[str, st
     for follower in state.listed(f"followers {cell.protocol}"):
         if cell.protocol in state.plan(follower).related("correction") and state.progress(follower).decided("admit"):
             yield "correction", corrected(cell.protocol, follower)
+
+
+def _recovery_since(state: State, entry: int, cell: CellRecord) -> int | None:
+    return next((seq for seq in map(int, state.listed("recoveries")) if entry < seq < (cell.ended or 0)), None)
 
 
 def failed_replica(state: State, replica: CellRecord, cell: CellRecord) -> str:

@@ -28,7 +28,7 @@ def evolve(changes: Changes, event: events.HoldoutEvent, seq: int, rules: int) -
     if isinstance(event, events.HoldoutSealed):
         parts = (HoldoutPart(),) * len(event.parts)
         changes.put_holdout(Holdout(seal=event, entry=seq, reviewer=reviewer, parts=parts))
-        changes.add("holdouts", event.holdout)
+        changes.mark("holdouts", event.holdout)
         return
     holdout = changes.known_holdout(event.holdout)
     match event:

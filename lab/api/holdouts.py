@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from instruments.errors import suggest
 from lab.advisor.records import Holdout
+from lab.advisor.rules.holdout import new_or_unused
 from lab.advisor.state import State
 from lab.api.base import PathLike, valid_reason
 from lab.api.reviewing import Reviewing
@@ -36,7 +37,7 @@ class Holdouts(Reviewing):
         file: PathLike,
         *,
         id: str | None = None,
-        labels: Sequence[str] = (),
+        labels: Sequence[str] | None = None,
         cluster: str | None = None,
         parts: int = 2,
         tries: int = 5,
@@ -55,8 +56,7 @@ class Holdouts(Reviewing):
         if min(parts, tries) < 1 or parts * tries > MAX_TRIES or sample < 0:
             fix = f"Give 1 or more parts and tries, up to {MAX_TRIES:,} tries in all, and a sample of 0 or more."
             raise BadInput("The parts, tries or sample are out of range.", fix)
-        if self.journal.read(lambda state: state.holdout(name)):
-            raise BadInput(f"There is a holdout `{name}` already.", "Choose another name.")
+        self.journal.read(lambda state: new_or_unused(state, name))
         Sandbox.required(self.paths).refuse_unless_working()
         names = [labels] if isinstance(labels, str) else labels
         options = SealOptions(id, names, cluster, parts, tries, sample, Path(scorer).expanduser() if scorer else None)
@@ -89,8 +89,12 @@ class Holdouts(Reviewing):
             rows = unpack(seal.sample, self.blobs, folder)
             if sample:
                 target = Path(sample).expanduser()
-                if target.exists() or format_of(target.name) in ("opaque", "xlsx"):
-                    raise BadInput(f"{target} exists, or is no table's name.", f"Name a new file, such as {seal.file}.")
+                if target.exists():
+                    raise BadInput(f"{target} exists.", "Name a new file.")
+                if format_of(target.name) in ("opaque", "xlsx"):
+                    raise BadInput(
+                        f"{target.name} names no format.", "End it in .csv, .tsv, .jsonl, .json or .parquet."
+                    )
                 target.parent.mkdir(parents=True, exist_ok=True)
                 write_table(read_written(rows), target)
             return [view.replace(sample=records(read_frame(rows).head(SAMPLE_SHOWN)))]

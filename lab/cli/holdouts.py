@@ -32,6 +32,7 @@ def seal(
     labels: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN[,COLUMN]", help="What programs must not see.")
     ] = None,
+    no_labels: Annotated[bool, typer.Option("--no-labels", help="Programs may see every column.")] = False,
     cluster: Annotated[str | None, typer.Option(metavar="COLUMN", help="The unit, if rows share a source.")] = None,
     parts: Annotated[int, typer.Option(metavar="N", help="Each is used until its first pass or last try.")] = 2,
     tries: Annotated[int, typer.Option(metavar="N", help="For each part.")] = 5,
@@ -45,7 +46,7 @@ def seal(
         name,
         file,
         id=id,
-        labels=columns,
+        labels=columns if columns or no_labels else None,
         cluster=cluster,
         parts=parts,
         tries=tries,
@@ -56,8 +57,6 @@ def seal(
 
     def draw(page: Page, view: HoldoutView) -> None:
         _draw(page, [view])
-        if not view.labels:
-            page.say("It has no labels, so programs get every column, and `score` cannot be used.", style="yellow")
         page.say(
             f"Keep {file} where no author can read it. A protocol names it as `{{holdout: {name}}}`.", style="cyan"
         )
@@ -72,7 +71,8 @@ def holdouts(
     sample: Annotated[Path | None, typer.Option(metavar="FILE", help="Write its published sample there.")] = None,
 ) -> None:
     """List each holdout's columns, sizes, level and tries left. With NAME, also show its sample."""
-    shell.show(shell.lab.holdouts(name, sample=sample), _draw)
+    views = shell.lab.holdouts(name, sample=sample)
+    shell.show(views, (lambda page, _: page.say(f"Wrote the sample to {sample}.")) if sample else _draw)
 
 
 @keeps

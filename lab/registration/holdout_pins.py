@@ -22,7 +22,7 @@ def pin_holdout(
         fix = suggest(holdout, names) if names else advise("A reviewer makes one with {seal}.", name=holdout, file=None)
         raise InputError(f"There is no holdout `{holdout}`.", fix)
     seal = found.seal
-    facts = {one: getattr(seal, one) for one in ("columns", "id", "labels", "cluster", "level")}
+    facts = {one: getattr(seal, one) for one in HoldoutPin.FACTS}
     pin = HoldoutPin(name=holdout, rows=seal.parts[0].rows, enforced=enforced, **facts)
     rows = (
         holdout_handle(pin, unpack(seal.sample, blobs, scratch / name)) if seal.sample else Table(columns=pin.columns)

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -87,6 +87,8 @@ class DataPin(Snapshot):
 
 
 class HoldoutPin(Value):
+    FACTS: ClassVar = ("columns", "id", "labels", "cluster", "level")  # As in its seal.
+
     kind: Literal["holdout"] = "holdout"
     name: str
     columns: tuple[str, ...]

@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from instruments.data import read_written
@@ -104,7 +105,10 @@ def test_a_protocol_cannot_see_the_labels_score_itself_or_learn_more_than_its_ve
     [
         (table(), {"labels": ["lable"]}, "Did you mean `label`"),
         (table(), {"labels": ["id"]}, "cannot be a label"),
-        (table() + "t7,0.5,calm\n", {}, "repeat the `id`"),
+        (table() + "t7,0.5,calm\n", {}, "have the `id` 't7'"),
+        (table(), {"labels": None}, "unclear which columns"),
+        (table() + "new,0.5,Urgent\n", {}, "holds both"),
+        ("id;label\n" + "".join(f"{row};{row + 1}.958\n" for row in range(90)), {}, "a fraction or thousands"),
         (table() + "new,0.5,\n", {}, "missing values"),
         (table(25), {}, "each of 2 parts needs 5"),
         (table(), {"tries": 0}, "out of range"),
@@ -165,3 +169,28 @@ def test_ids_that_give_the_labels_away_are_replaced(tickets, bench, tmp_path):
     assert (view.columns, view.labels) == (("id", "x"), ("label", "original_id"))
     _, part, _ = (frame.astype(int) for frame in revealed(bench, "tickets", tmp_path))
     assert part["label"].corr(part["original_id"]) > 0.7 > abs(part["label"].corr(part["id"]))
+
+
+def test_decimal_commas_become_points_and_pasted_rows_are_left_out(tickets, bench, tmp_path):
+    rows = [f"flat {row} on the road to {row * 7919};{row},25;1.{row + 100},5" for row in range(60)]
+    view = tickets.seal("\n".join(["id;place;x;label", *(f"{n * 37 % 127};{row}" for n, row in enumerate(rows * 2))]))
+    assert "60 of the 120 rows" in view.advice[0]
+    whole = pd.concat(revealed(bench, "tickets", tmp_path))
+    assert sorted(zip(whole["x"].astype(float), whole["label"].astype(float), strict=True)) == [
+        (row + 0.25, row + 1100.5) for row in range(60)
+    ]
+
+
+def test_a_mistaken_seal_is_replaced_until_its_first_try_and_what_it_published_stays_in_the_sample(tickets, bench):
+    def published():
+        return {row["x"] for row in bench.lab.holdouts("tickets")[0].sample}
+
+    view = tickets.seal(table(label2=lambda row: "ca. 3" if row == 9 else str(row)), labels=["label2"], sample=10)
+    assert "the first being 9" in " ".join(view.advice)
+    first = published()
+    assert tickets.seal(table(label2=str), sample=12).labels == ("label",)
+    assert first < published() and len([*bench.lab.root.glob("holdouts/*")]) == 1
+    tickets.register("first")
+    with refused("holdout", "has been used"):
+        tickets.seal()
+    assert bench.lab.verify().ok

@@ -244,3 +244,16 @@ def test_statistics_that_read_labels_are_made_to_take_the_same_time(tickets, ben
     tickets.seal()
     tickets.run("two", {"test": phase(0.5, changes={"mean": {"use": "mean", "x": "$mark.rows.score"}})})
     assert waits == [1000 - 2 * 7]
+
+
+def test_a_pass_after_an_old_backup_was_restored_needs_a_reviewer(tickets, bench, tmp_path):
+    tickets.seal()
+    backup = shutil.copytree(bench.lab.root, tmp_path / "backup")
+    tickets.register("lost")
+    shutil.rmtree(bench.lab.root)
+    backup.rename(bench.lab.root)
+    with Lab(bench.lab.root) as bench.lab:
+        tickets.lab = bench.lab
+        bench.lab.recover("The disk failed.")
+        assert tickets.run("good").state == "passed"
+        assert [*bench.claim("confirmed", "good/test").challenges] == ["recovery"]

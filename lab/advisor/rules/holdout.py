@@ -9,7 +9,7 @@ from lab.advisor.state import State
 from lab.schema import events
 from lab.schema.errors import Refused
 from lab.schema.fixes import advise
-from lab.schema.plan import Plan
+from lab.schema.plan import HoldoutPin, Plan
 from lab.schema.value import digest
 
 RULE = "holdout"
@@ -23,17 +23,18 @@ def known(state: State, name: str) -> Holdout:
     raise Refused(RULE, f"There is no holdout `{name}`.", fix)
 
 
-def new_name(state: State, name: str) -> None:
-    if earlier := state.holdout(name):
-        raise Refused(RULE, f"There is a holdout `{name}` already.", "Choose another name.", earlier.entry)
+def new_or_unused(state: State, name: str) -> None:
+    """One that has had no try may be sealed again, as with other options."""
+    if (earlier := state.holdout(name)) and (earlier.tries or earlier.unsealed):
+        raise Refused(RULE, f"The holdout `{name}` has been used.", "Choose another name.", earlier.entry)
 
 
 def has_room(state: State, plan: Plan) -> None:
     if not (pin := plan.holdout):
         return
     holdout = known(state, pin.name)
-    if pin.level != holdout.seal.level:
-        raise Refused(RULE, f"The plan misstates the level of {pin.name}.", "Register it again.", holdout.entry)
+    if any(getattr(pin, fact) != getattr(holdout.seal, fact) for fact in HoldoutPin.FACTS):
+        raise Refused(RULE, f"The plan misstates how {pin.name} was sealed.", "Register it again.", holdout.entry)
     if not (number := holdouts.current_part(holdout)):
         fate = "has been unsealed" if holdout.unsealed else "has no tries left"
         raise Refused(RULE, f"The holdout {pin.name} {fate}.", "Ask a reviewer to seal fresh rows.", holdout.entry)
@@ -80,7 +81,7 @@ def decide(state: State, event: events.HoldoutEvent) -> None:
     match event:
         case events.HoldoutSealed():
             review.by_a_reviewer(state, event)
-            new_name(state, event.holdout)
+            new_or_unused(state, event.holdout)
         case events.HoldoutReviewed():
             _reviewed(state, known(state, event.holdout), event)
         case events.PartOpened():
