@@ -28,7 +28,7 @@ _ALLOW_NAMESPACES = (
     "The lab's keeper must allow user namespaces: `sysctl user.max_user_namespaces` must be above 0, and a Docker "
     "container needs `--security-opt` with `seccomp=unconfined`, `apparmor=unconfined` and `systempaths=unconfined`."
 )
-_WARDEN = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); from warden.watching import main; main()"
+_WARDEN = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); from monitor.watching import main; main()"
 _PASSED_ON = ("OMP_NUM_THREADS", "OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "CUDA_VISIBLE_DEVICES")
 
 
@@ -81,12 +81,12 @@ class Sandbox:
         gpu: bool = False,
         report: Path | None = None,
     ) -> list[str]:
-        """Start it with an empty environment: the warden is outside, and would obey LD_PRELOAD."""
+        """Start it with an empty environment: the monitor is outside, and would obey LD_PRELOAD."""
         if self.bubblewrap is None:
             raise _missing("`bwrap` is not installed", _INSTALL)
         variables = {**self._environment(), **environment}
         changeable = [*map(str, writable)]
-        watched = {"limits": self.limits.for_the_warden(), "writable": changeable, "gpu": gpu}
+        watched = {"limits": self.limits.for_the_monitor(), "writable": changeable, "gpu": gpu}
         return [
             *(sys.executable, "-ISc", _WARDEN, json.dumps({**watched, "report": report and str(report)})),
             self.bubblewrap,

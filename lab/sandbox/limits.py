@@ -25,7 +25,7 @@ class Limits:
     disk_gib: float = 20
     files: int = 200_000
 
-    def for_the_warden(self) -> dict[str, int]:
+    def for_the_monitor(self) -> dict[str, int]:
         memory, disk = int(self.memory_gib * _GIB), int(self.disk_gib * _GIB)
         return {"memory": memory, "processes": self.processes, "disk": disk, "files": self.files}
 
@@ -55,5 +55,5 @@ class Limits:
 
 
 def report_beside(own_folder: Path) -> Path:
-    """Where the warden says why it stopped the program, which can neither see nor write it."""
+    """Where the monitor says why it stopped the program, which can neither see nor write it."""
     return own_folder.with_name(own_folder.name + _REPORT_SUFFIX)

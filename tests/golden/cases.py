@@ -357,6 +357,11 @@ CASES["command"] = {
         "retry": {"on_exit": [75], "times": 2},
         "secrets": ["ACME_API_KEY"],
     },
+    "an environment": {
+        "run": ["python", "-c", "import own; print('{\"number\": %d}' % own.ANSWER, file=open('metrics.json', 'w'))"],
+        "environment": {"requirements": "$project"},
+        "metrics": ["number"],
+    },
     "metrics in UTF-16": {"run": python(WRITE_METRICS, METRICS, "utf-16"), "metrics": ["number"], "device": "cuda"},
     "arguments": {
         "run": python(SHOW_SETTINGS, "a b", 3, 1e-05, 2.0, True),

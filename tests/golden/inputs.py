@@ -263,6 +263,14 @@ class Inputs:
         path.write_text("WORST = 0\ndef score(prediction, truth):\n    return 1 / (1 + abs(prediction - truth))\n")
         return Files(ref="$judge", path=path)
 
+    def _project(self):
+        folder = self.scratch()
+        (folder / "src").mkdir()
+        (folder / "src/own.py").write_text("ANSWER = 42\n")
+        (folder / "pyproject.toml").write_text('[project]\nname = "own"\nversion = "1"\n')
+        (folder / "requirements.txt").write_text("-e .\n")
+        return Files(path=folder, member="requirements.txt")
+
     def _awkward(self):
         folder = self.scratch()
         for name in AWKWARD:

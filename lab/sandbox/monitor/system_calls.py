@@ -1,4 +1,4 @@
-"""The seccomp filter. It refuses the calls that reach past the namespaces, or past the warden's measurements."""
+"""The seccomp filter. It refuses the calls that reach past the namespaces, or past the monitor's measurements."""
 
 import errno
 import os

@@ -23,7 +23,7 @@ BROKEN = "broken"
 _STOPPED = 128 + signal.SIGKILL
 
 
-class Warden:
+class Monitor:
     def __init__(self, first: int, inside: Inside, folders: Folders, limits: dict[str, int]) -> None:
         self.first, self.inside, self.folders, self.limits = first, inside, folders, limits
         self.reasons: list[str] = []
@@ -91,11 +91,11 @@ def main() -> None:
     folders = Folders(settings["writable"])
     restrictions.adopt_orphans()
     bubblewrap, first, go = _start(line, system_calls.filter_for(gpu=settings["gpu"]))
-    warden = None
+    monitor = None
     try:
         if first and (inside := Inside.once_built(first, folders.devices)):
             restrictions.restrict(first, settings["limits"]["processes"])
-            (warden := Warden(first, inside, folders, settings["limits"])).start()
+            (monitor := Monitor(first, inside, folders, settings["limits"])).start()
             os.write(go, b"\n")
         status = os.waitstatus_to_exitcode(os.waitpid(bubblewrap, 0)[1])
     except Exception as error:
@@ -103,10 +103,10 @@ def main() -> None:
         _end_all(bubblewrap, first)
         _leave(_STOPPED, BROKEN, settings["report"])
     _end_all(first)
-    if not warden:  # Bubblewrap has said why.
+    if not monitor:  # Bubblewrap has said why.
         _leave(_STOPPED, BROKEN, settings["report"])
-    warden.end()
-    reason = next(iter(warden.reasons), None)
+    monitor.end()
+    reason = next(iter(monitor.reasons), None)
     _leave(_STOPPED if reason or status < 0 else status, reason, settings["report"])
 
 
