@@ -32,7 +32,7 @@ class Exploring(Authoring, Running):
         `name=value`. `data` are files that it opens without naming them, and that git ignores.
         """
         from lab.execution import early_worker
-        from lab.execution.pool import thread_settings
+        from lab.execution.threads import thread_settings
 
         with early_worker.starting(thread_settings(self.paths.settings().workers)):
             checked = self.register_try(series, command, folder, sweep=sweep, data=data)

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from instruments import Interruption
-from lab.execution.examine import Examine
 from lab.execution.secrets import Redactor
 from lab.execution.worker_process import WorkerProcess
 
@@ -18,6 +17,8 @@ def starting(defaults: Mapping[str, str]) -> Iterator[None]:
     worker = WorkerProcess(defaults, Redactor([]), ())
     token = _waiting.set(waiting := [(defaults, worker)])
     try:
+        from lab.execution.examine import Examine  # Slow to load, and the worker can be starting meanwhile.
+
         worker.connection.send((Examine("command", {"commands": []}), None))
         yield
     finally:

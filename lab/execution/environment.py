@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from instruments.command.inside.probe import installed
+from lab.execution.threads import cores
 from lab.schema.plan import Plan
 
 
@@ -26,11 +27,6 @@ def describe(prices: Mapping[str, float]) -> dict[str, Any]:
         "packages": installed(sys.path)[0],
         "prices": dict(prices),
     }
-
-
-def cores() -> int:
-    """Those that this process may use, which under `taskset` or a batch scheduler are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def memory_mib() -> int:

@@ -12,9 +12,9 @@ from typing import Any
 
 from instruments.command.workspace import remove
 from lab.execution import early_worker, erase
-from lab.execution.environment import cores
 from lab.execution.secrets import Redactor, secrets_in
 from lab.execution.tasks import Packed, Task
+from lab.execution.threads import thread_settings
 from lab.execution.worker import ERRORS
 from lab.execution.worker_process import WorkerProcess
 from lab.sandbox.bubblewrap import Sandbox
@@ -22,15 +22,6 @@ from lab.store.granted import values_of
 from lab.store.secret_files import SecretFiles
 
 TICK_SECONDS = 0.25
-# How long a thread of GNU OpenMP, which torch uses, spins before it sleeps. The library's 300,000 is milliseconds at
-# every barrier, which on a shared machine is taken from the very thread that is waited for.
-SPINS = 10_000
-
-
-def thread_settings(workers: int) -> dict[str, str]:
-    """Defaults for each worker's environment. The user's own variables come first."""
-    share = {"OMP_NUM_THREADS": str(max(1, cores() // workers))} if workers > 1 else {}
-    return share if "OMP_WAIT_POLICY" in os.environ else {**share, "GOMP_SPINCOUNT": str(SPINS)}
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import os
 
-from lab.execution import environment
+from lab.execution import environment, threads
 from lab.execution.inputs import find_model
 from lab.queue.jobs import ExecutorName, Resources
 from lab.schema.errors import BadInput
@@ -24,7 +24,7 @@ def visible_gpus(paths: LabPaths) -> list[str]:
 def capacity(paths: LabPaths) -> Resources:
     limits = paths.settings().queue
     return Resources(
-        cores=limits.cores or environment.cores(),
+        cores=limits.cores or threads.cores(),
         memory_gib=limits.memory_gib or round(environment.memory_mib() / 1024, 1),
         gpus=len(visible_gpus(paths)),
     )

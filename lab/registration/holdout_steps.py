@@ -1,4 +1,7 @@
-"""What a protocol may do with a holdout. No author's code reads what depends on labels, and only the lab scores."""
+"""What a protocol may do with a holdout. No author's code reads what depends on labels, and only the lab scores.
+
+`score` and the statistics are slow to load, so they are imported only for a protocol that reads a holdout.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,8 +9,6 @@ from typing import Any, Literal
 
 from instruments import InputError, Instrument, Outputs, Role
 from instruments.data import find_column, find_root
-from instruments.score.score import SCORE, Score
-from instruments.stats.base import SAMPLE, Bootstrapped, Estimator, Statistic
 from lab.registration.catalogue import is_built_in
 from lab.schema import references
 from lab.schema.draft import DraftPhase
@@ -72,6 +73,9 @@ class HoldoutSteps:
             self._refuse_labels(reads)
             self.kinds[step] = "predictions"
             return options
+        from instruments.score.score import Score
+        from instruments.stats.base import Estimator, Statistic
+
         if issubclass(kind, Score):
             fixed = self._of_score(reads, options)
         elif unscored := next((one for one in reads if one.kind == "predictions"), None):
@@ -108,6 +112,9 @@ class HoldoutSteps:
 
     def _refuse_a_clock(self, kind: type[Instrument]) -> None:
         """An author can time a try, so what reads labels must be quick enough for the lab to even that out."""
+        from instruments.score.score import Score
+        from instruments.stats.base import Bootstrapped, Estimator
+
         if not issubclass(kind, Score | Estimator) or issubclass(kind, Bootstrapped):
             message = "How long this instrument takes would tell of the holdout's labels."
             raise InputError(message, "Use `proportion`, `mean` or `contrast`.", option="use")
@@ -137,8 +144,10 @@ class HoldoutSteps:
         by_reviewer = {"scorer": scorer} if has_scorer and not options.get("metric") else {}
         return {"id": references.escape(self._pin.id), **by_reviewer}
 
-    def _of_estimator(self, kind: type[Estimator], reads: list[Read], options: Mapping[str, Any]) -> dict[str, Any]:
+    def _of_estimator(self, kind: type[Instrument], reads: list[Read], options: Mapping[str, Any]) -> dict[str, Any]:
         """Its unit is the one that was sampled."""
+        from instruments.score.score import SCORE
+
         assert self._pin
         if summary := next((one for one in reads if one.kind == "summary" or ".metrics" in one.text), None):
             message = f"The rows of `{summary.text}` are not the holdout's."
@@ -157,9 +166,14 @@ class HoldoutSteps:
         return {"cluster": references.escape(sealed)} if sealed else {}
 
     def examine(self, step: str, instrument: Instrument) -> None:
-        if step in self.kinds and instrument.outputs().choices:
+        if step not in self.kinds:
+            return
+        from instruments.score.score import SCORE
+        from instruments.stats.base import Estimator, Statistic
+
+        if instrument.outputs().choices:
             raise InputError("A choice made on a holdout would be several tries in one.", "Choose on other data.")
-        if step not in self.kinds or not isinstance(instrument, Statistic):
+        if not isinstance(instrument, Statistic):
             return
         assert self._pin
         self._estimators.update([step] * isinstance(instrument, Estimator))
@@ -184,6 +198,8 @@ class HoldoutSteps:
         """Where in the phase, the cause and the fix."""
         if not self.kinds:
             return
+        from instruments.stats.base import SAMPLE
+
         if not (phase.gate and confirmatory):
             fix = "Give it a `gate`, in a confirmatory protocol. To try the code, rehearse it on the sample."
             yield (), "a phase that reads a holdout takes a try, so it must have a verdict.", fix
