@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -108,7 +109,7 @@ class Command(CommandOptions):
         if status and notes.show_a_shortage():
             raise Interruption("The program ran out of memory, or its GPU was busy.", SHORTAGE_FIX)
         if self.retry and status in self.retry.on_exit:
-            had_result = bool(self.metrics) and self._print_metrics(folder / METRICS_FILE)
+            had_result = (self.metrics and self._print_metrics(folder / METRICS_FILE)) or self._has_rows(folder)
             raise (TryAgainAfterResult if had_result else TryAgain)(f"The program exited with status {status}.")
         if status > 0:
             raise InstrumentError(f"The program exited with status {status}.", "Its output is in the step's log.")
@@ -125,6 +126,13 @@ class Command(CommandOptions):
         if values := {name: metric.value for name, metric in metrics.items() if metric.value is not None}:
             print(f"[lab] This attempt's metrics are dropped: {values}", flush=True)
         return bool(values)
+
+    def _has_rows(self, folder: Path) -> bool:
+        for name, table in self.tables.items():
+            with suppress(InstrumentError):
+                if len(collect.read_table(collect.table_file(folder, name, table.file), table)):
+                    return True
+        return False
 
 
 def _refuse_live_copies(notes: Notes, modules: PinnedModules, own_folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Which finished steps an amendment carries over. It is settled at registration, and the author has no say in it."""
+"""Which finished steps an amendment carries over. It follows from the two plans, at registration."""
 
 from collections.abc import Iterator
 

@@ -214,6 +214,13 @@ def _count_rows(state: State, cell: CellRecord, sets: Iterable[str], found_in: C
     return sum(found), sum(sizes.values())
 
 
+def distinct_rows(state: State, cell: CellRecord) -> int:
+    """Of its evaluation rows. One that is in several inputs counts once."""
+    sets, overlaps = cell.profile.rows, state.registration(cell.protocol).overlaps
+    repeated = (_in_common(overlaps.get(rows, ()), {*sets[:place]}) for place, rows in enumerate(sets))
+    return sum(state.row_list(rows).count for rows in sets) - sum(repeated)
+
+
 def share_trained_on(state: State, cell: CellRecord) -> float:
     """How many of its evaluation rows are also among its training rows."""
     profile, registration = cell.profile, state.registration(cell.protocol)

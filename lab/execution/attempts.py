@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from instruments.command.workspace import remove
-from lab.advisor import restarts, stages
+from lab.advisor import restarts
 from lab.advisor.state import State
 from lab.execution.logs import store_log
 from lab.execution.meter import last_noted
@@ -67,7 +67,7 @@ def in_charge(paths: LabPaths, journal: Journal, intent: events.ProtocolEvent) -
             scratch.clear(journal.read(lambda state: checkpoint_in_use(state, protocol, scratch.folder)))
 
         clear()
-        scratch.folder.mkdir(parents=True, exist_ok=True)
+        scratch.folder.mkdir(0o700, parents=True, exist_ok=True)  # A program may write a secret in it.
         scratch.boot.write_text(_boot())
         try:
             yield scratch
@@ -79,10 +79,15 @@ def in_charge(paths: LabPaths, journal: Journal, intent: events.ProtocolEvent) -
 
 
 def checkpoint_in_use(state: State, protocol: str, scratch: Path) -> Path | None:
-    """That of the step which is due."""
-    if not (due := stages.next_cell(state, protocol)):
+    """That of the step which is under way, whether or not it may go on yet."""
+    cells = (
+        state.cell(f"{protocol}/{phase}/{name}")
+        for phase, stages in state.progress(protocol).cells.items()
+        for name, stage in stages.items()
+        if stage in ("running", "interrupted")
+    )
+    if not (cell := next(cells, None)):
         return None
-    cell = state.cell(f"{protocol}/{due[0].name}/{due[1].name}")
     step = restarts.due_step(state, cell)
     return checkpoint_of(scratch, cell.phase, cell.name, step.name) if step else None
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import stat
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -29,13 +30,14 @@ def checkpoint_of(scratch: Path, phase: str, cell: str, step: str) -> Path:
 
 
 def stamp_of(checkpoint: Path) -> str | None:
-    """Changes whenever a file in it is written, and tells nothing of what they hold. None if they hold nothing."""
+    """By what its files hold, since a program may write the same settings at every start. None if they are empty."""
     stamps = []
     for folder, _, names in os.walk(checkpoint):
         for path in (Path(folder, name) for name in names):
             with suppress(OSError):
-                if (status := path.lstat()).st_size:
-                    stamps.append((str(path.relative_to(checkpoint)), status.st_size, status.st_mtime_ns))
+                if stat.S_ISREG((status := path.lstat()).st_mode) and status.st_size:
+                    with path.open("rb") as file:
+                        stamps.append((str(path.relative_to(checkpoint)), hashlib.file_digest(file, "sha256").digest()))
     return hashlib.sha256(ascii(sorted(stamps)).encode()).hexdigest()[:16] if stamps else None
 
 

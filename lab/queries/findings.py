@@ -209,7 +209,7 @@ def _is_over_runs(state: State, cell: CellRecord) -> bool:
 
 def _rows(state: State, cell: CellRecord) -> Iterator[str]:
     profile = cell.profile
-    given = sum(state.row_list(rows).count for rows in profile.rows)
+    given = sightings.distinct_rows(state, cell)
     scored, units = (tries.sample_count(state, cell, metric) for metric in (sightings.ROWS, sightings.UNITS))
     seeds = f", and {count(len(profile.seeds), 'seed')}" * (len(profile.seeds) > 1)
     rows = sealed_facts.rows_given(state, cell) if cell.sealed else count(given, "distinct row") if given else "none"
@@ -282,7 +282,9 @@ def _attempts(state: State, cell: CellRecord) -> Iterator[str]:
         yield f"Its steps were interrupted {count(interruptions, 'time')}, {faults:,} by a fault of the machine."
     if retries := [retry for one, step in behind for retry in one.retries if retry.step == step]:
         after_results = sum(retry.had_result for retry in retries)
-        yield f"They were retried {count(len(retries), 'time')}, {after_results:,} after writing metrics."
+        yield f"They were retried {count(len(retries), 'time')}, {after_results:,} after writing results."
     if interruptions or retries:
         restarted = sum(one.restarts.count(step) for one, step in behind)
         yield f"Restarts, which may draw a random result again: {restarted:,}."
+    if went_on := sum(len(one.checkpoints) for one in {one.path: one for one, _ in behind}.values()):
+        yield f"Attempts that went on from a changed checkpoint: {went_on:,}."

@@ -39,7 +39,7 @@ def _summary(event: events.Event) -> str:
         case events.StepFinished():
             return f"{event.path} {event.step}" + f", carried over from {event.carried_from}" * bool(event.carried_from)
         case events.StepRetried():
-            return f"{event.path} {event.step}" + ", which had written its metrics" * event.had_result
+            return f"{event.path} {event.step}" + ", which had written results" * event.had_result
         case events.CellFinished():
             crash = f" ({event.crash.message})" if event.crash else ""
             return f"{event.path} {event.verdict}{crash}{', with a surprise' * bool(event.surprises)}"

@@ -19,14 +19,11 @@ def readable_parts(path: Path) -> Iterator[bytes]:
     elif start.startswith(b"\x1f\x8b"):
         with suppress(gzip.BadGzipFile, EOFError, zlib.error), gzip.open(path) as unpacked:
             yield from _chunks(unpacked.read)
-    elif start.startswith(b"PK"):  # A workbook is a zip of XML files, and an Inspect log one of JSON files.
+    elif start.startswith(b"PK"):  # As are a workbook and an Inspect log.
         from instruments.data.zips import DAMAGE, ZipFile
 
         with suppress(*DAMAGE), ZipFile(path) as archive:
-            texts = (
-                one for one in archive.infolist() if one.filename.startswith("xl/") or one.filename.endswith(".json")
-            )
-            for member in texts:
+            for member in (one for one in archive.infolist() if one.compress_type):  # The rest showed in its bytes.
                 with archive.open(member) as part:
                     yield from _chunks(part.read)
     elif start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

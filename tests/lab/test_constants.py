@@ -1,6 +1,7 @@
 import pytest
 
-from tests.lab.bench import command, refused
+from tests.lab.bench import command, gated, refused
+from tests.lab.study import facts
 
 NOISY = """import json, sys
 json.dump({"accuracy": 0.9 + int(sys.argv[1]) / 1000}, open("metrics.json", "w"))
@@ -40,7 +41,7 @@ def test_a_constant_that_is_not_of_the_cited_design_is_refused(seeded):
     seeded.register("other", rows=None, kind="exploratory")
     for text, cause in {
         "{p/train:$epoch}": "Did you mean `$epochs`?",
-        "{other/test:cells}": "takes a constant from other",
+        "{other/test:cells}": "takes a constant from other/test/main",
         "{other/test:seeds}": "has no `seed`",
         "{other/test:rows}": "evaluation rows",
         "{p/trian:cells}": "names no registered phase",
@@ -50,3 +51,19 @@ def test_a_constant_that_is_not_of_the_cited_design_is_refused(seeded):
             seeded.claim("descriptive", "p/test", text=text)
     with refused("claim", "cites nothing"):
         seeded.claim("descriptive", text="{p/train:cells}")
+
+
+def test_a_constant_is_not_taken_from_a_phase_that_the_result_does_not_rest_on(bench):
+    large = {"needs": ["crash"], "for_each": {"seed": [1, 2, 3]}, "steps": {"score": command(0.9, "$seed")}}
+    bench.run("p", {"test": gated(0.9, "$points"), "crash": {"steps": {"score": command("oops")}}, "large": large})
+    with refused("claim", "from p/large/1, which feeds nothing"):
+        bench.claim("confirmed", "p/test", text="It holds over {p/large:seeds} seeds.")
+
+
+def test_a_row_in_two_inputs_counts_once(bench):
+    bench.write("all.csv", "id,y\n" + "".join(f"m{row},{row * 3.3}\n" for row in range(30)))
+    bench.write("some.csv", "id,y\n" + "".join(f"m{row},{row * 3.3}\n" for row in range(20, 35)))
+    inputs = {"all": {"data": "all.csv"}, "some": {"data": "some.csv"}}
+    bench.run("p", {"test": gated(0.9, "$all", "$some")}, inputs=inputs, rows=None)
+    claim = bench.claim("confirmed", "p/test", text="On {p/test:rows} rows.")
+    assert claim.statements[0].text == "On 35 rows." and "Given: 35 distinct rows" in facts(claim)["Rows"]

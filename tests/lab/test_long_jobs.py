@@ -3,17 +3,18 @@
 import subprocess
 import threading
 from collections import Counter
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 
 import pytest
 
 from instruments.errors import InstrumentError, TryAgain
-from lab import BadInput, EnvironmentFailed
+from lab import BadInput, EnvironmentFailed, Refused
 from lab.execution import attempts, retries
 from lab.schema.plan import Step
 from lab.server.tokens import Tokens
-from tests.lab.bench import command, gated, until
+from tests.lab.bench import SCORE, command, gated, until
 from tests.lab.study import facts
 
 KEY = "acme-4f9d2c71e08b5a36"
@@ -115,7 +116,8 @@ def test_an_evaluation_through_a_flaky_api_survives_three_kills_and_leaves_no_ke
     assert claim.state == "shipped"
     assert facts(claim)["Attempts"] == (
         "4 runs of eval. Its steps were interrupted 3 times, 0 by a fault of the machine. They were retried 3 times, "
-        "0 after writing metrics. Restarts, which may draw a random result again: 0."
+        "0 after writing results. Restarts, which may draw a random result again: 0. "
+        "Attempts that went on from a changed checkpoint: 4."
     )
     every_object = ["git", "-C", bench.lab.root / "ledger", "cat-file", "--batch-all-objects", "--batch"]
     objects = subprocess.run(every_object, capture_output=True, check=True).stdout
@@ -160,13 +162,62 @@ def test_retries_are_counted_over_all_runs(bench):
 def test_a_result_that_is_dropped_for_a_retry_is_shown_and_counted_against_the_claim(bench):
     script = f"""import json, os, sys
 open(tally := {str(bench.folder / "tally")!r}, "a").write(".")
-json.dump({{"accuracy": (draw := 0.2 * os.path.getsize(tally) + 0.1)}}, open("metrics.json", "w"))
+open(sys.argv[1] + "/settings", "w").write("the same each time")
+json.dump({{"accuracy": (draw := 0.25 * os.path.getsize(tally) - 0.25)}}, open("metrics.json", "w"))
 sys.exit(75 * (draw < 0.8))"""
-    assert bench.run("draws", {"test": counting(0)}, script=script).state == "passed"
-    assert "dropped: {'accuracy': 0.5}" in bench.lab.show("draws", logs=True).logs["test/main score, before retry 2"]
+    assert bench.run("draws", {"test": counting(0, retry=RETRY | {"times": 4})}, script=script).state == "passed"
+    assert "dropped: {'accuracy': 0.5}" in bench.lab.show("draws", logs=True).logs["test/main score, before retry 3"]
     claim = bench.claim("confirmed", "draws/test")
-    assert [*claim.challenges] == ["restarts"] and "3 after writing metrics" in facts(claim)["Attempts"]
+    assert [*claim.challenges] == ["restarts"] and "4 after writing results" in facts(claim)["Attempts"]
     assert bench.lab.approve("claim", waive=["restarts"]).state == "shipped"
+
+
+def test_a_table_that_is_dropped_for_a_retry_counts_as_a_result(bench):
+    script = f"""import os, sys
+open(tally := {str(bench.folder / "tally")!r}, "a").write(".")
+open("t.csv", "w").write("v\\n" + "1\\n" * (made := os.path.getsize(tally) - 1))
+sys.exit(75 * (made < 3))"""
+    bench.run(
+        "p",
+        {"test": {"steps": {"score": command(metrics=[], tables=["t.csv"], retry=RETRY)}}},
+        script=script,
+        kind="exploratory",
+    )
+    assert [entry.summary.endswith("written results") for entry in bench.lab.log() if entry.kind == "step_retried"] == [
+        False,
+        True,
+        True,
+    ]
+
+
+def test_a_refused_run_keeps_the_checkpoint_where_only_its_owner_can_read_it(bench):
+    surprising = {
+        "needs": ["key/t"],
+        "steps": {"score": command(0.99)},
+        "surprises": [{"metric": "score.accuracy", "above": 0.95}],
+    }
+    bench.register("key", {"t": {"steps": {"score": command(0.7)}}}, rows=(), kind="exploratory", script=SCORE + "#")
+    bench.register("up", {"a": gated(0.9, "$points"), "b": surprising})
+    with suppress(Refused):
+        bench.lab.run("up")
+    script = 'import sys, time; open(sys.argv[1] + "/work", "w").write("paid for"); time.sleep(100)'
+    bench.register(
+        "down",
+        {"t": {"needs": ["up/a"], "steps": {"score": command("$checkpoint")}}},
+        script=script,
+        rows=(),
+        kind="exploratory",
+    )
+    runner = bench.start("run", "down")
+    until(lambda: any((one / "work").exists() for one in checkpoints(bench.lab)))
+    runner.terminate()
+    runner.communicate()
+    bench.lab.run("key")
+    assert bench.lab.run("up").state == "halted"
+    with pytest.raises(Refused):
+        bench.lab.run("down")
+    [kept] = checkpoints(bench.lab)
+    assert (kept / "work").exists() and not kept.parent.parent.stat().st_mode & 0o077
 
 
 def test_on_a_holdout_the_retries_are_counted_when_the_part_opens(bench):

@@ -47,12 +47,13 @@ def test_a_detached_run_stores_none_and_a_reproduction_needs_it_only_in_full(ben
 
 
 def test_an_output_from_which_it_cannot_be_struck_out_is_not_stored(bench):
-    script = f"""{READS}import gzip, pickle
+    script = f"""{READS}import gzip, pickle, zipfile
+with zipfile.ZipFile("logs.zip", "w", zipfile.ZIP_DEFLATED) as logs: logs.writestr("config.yaml", "key: " * 9 + key)
 with gzip.open("t.csv.gz", "wt") as file: file.write("note\\n" + key)
 pickle.dump([key], open("model.pkl", "wb"))
 open("t.csv", "w").write(key + "\\n1")
 {SCORE}"""
-    outputs = {"tables": {"t": "t.csv.gz"}}, {"files": ["model.pkl"]}, {"tables": ["t.csv"]}
+    outputs = {"tables": {"t": "t.csv.gz"}}, {"files": ["model.pkl"]}, {"files": ["logs.zip"]}, {"tables": ["t.csv"]}
     phases = {f"p{n}": {"steps": needing(**one)["test"]["steps"]} for n, one in enumerate(outputs)}
     cells = bench.run("first", phases, script=script, kind="exploratory").cells
     assert all(cell.state == "invalid" and "secret" in cell.grounds[0] for cell in cells)

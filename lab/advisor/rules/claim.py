@@ -4,7 +4,7 @@ import re
 
 from lab.advisor import RULES_VERSION, citations, holdouts, replicas, stages
 from lab.advisor.challenges import against_confirming, confirmed_by
-from lab.advisor.constants import constant
+from lab.advisor.constants import constant, design_of
 from lab.advisor.contests import favours_new, heard_by
 from lab.advisor.figures import figure, known_cells
 from lab.advisor.records import BAD, OPEN, CellRecord, ClaimRecord
@@ -84,9 +84,10 @@ def _statement(state: State, statement: Statement, name: str, rules: int) -> Non
         if cell.path not in paths:
             fix = "Add it to `cites`, or give the figure in a statement of its own."
             raise Refused(RULE, f"{name} takes a figure from {cell.path}, which it does not cite.", fix)
-    if stray := sorted({one.protocol for one in constants.values()} - {cell.protocol for cell in cells}):
-        fix = "Take it from a protocol that the statement cites, or give it in a statement of its own."
-        raise Refused(RULE, f"{name} takes a constant from {stray[0]}, of which it cites nothing.", fix)
+    design = design_of(state, cells) if constants else set()
+    for cell in (cell for one in constants.values() for cell in one.cells if cell.path not in design):
+        fix = "Take it from a cell that the statement rests on, or give it in a statement of its own."
+        raise Refused(RULE, f"{name} takes a constant from {cell.path}, which feeds nothing that it cites.", fix)
     for cell in cells:
         if state.stage(cell) in OPEN:
             fix = advise("Run it first, or cite only what has ended. See {status}.", id=cell.protocol)
