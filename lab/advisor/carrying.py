@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from lab.advisor import restarts
 from lab.advisor.records import CellRecord
 from lab.advisor.state import Changes, State
 from lab.schema import references
@@ -25,6 +26,17 @@ def carry_over(changes: Changes, plan: Plan) -> None:
                     record = changes.cell(path)
                     changes.put_cell(record.replace(carried={**record.carried, step.name: was.origin(step.name)}))
                     break
+
+
+def stopped_in(state: State, cell: CellRecord, name: str) -> str | None:
+    """The protocol that it amends, if that ran out of budget in the very same step."""
+    plan = state.plan(cell.protocol)
+    for old in _amended(state, plan.id) if not cell.sealed else ():
+        was = restarts.unfinished(state, old.id)
+        if was and was.ended and old.kind == plan.kind and (was.phase, was.name) == (cell.phase, cell.name):
+            due = restarts.due_step(state, was)
+            return old.id if due and due.name == name and _is_fed_alike(state, plan, old, was, name) else None
+    return None
 
 
 def repeats(state: State, cell: CellRecord, earlier: CellRecord) -> bool:

@@ -20,6 +20,16 @@ def due_step(state: State, cell: CellRecord) -> Step | None:
     return next((step for step in steps if step.name not in cell.steps), None)
 
 
+def unfinished(state: State, protocol: str) -> CellRecord | None:
+    """The cell that is under way, or that was when the budget ran out."""
+    progress = state.progress(protocol)
+    ran_out = bool(progress.attempts) and progress.attempts[-1].outcome == "over_budget"
+    wanted = ("invalid",) if ran_out else ("running", "interrupted")
+    paths = (f"{phase}/{name}" for phase, stages in progress.cells.items() for name in stages if stages[name] in wanted)
+    cells = (state.cell(f"{protocol}/{path}") for path in paths)
+    return next((cell for cell in cells if cell.note or not ran_out), None)
+
+
 def resume(changes: Changes, cell: CellRecord, event: events.CellStarted) -> None:
     """The machine's fault is forgotten, since what ends the cell from here on is not that fault."""
     _go_on(changes, cell.replace(machine_fault=False), event.checkpoint, is_explained=cell.machine_fault)

@@ -98,6 +98,8 @@ def reproduce(
     model: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="A folder with a pinned model.")] = None,
 ) -> int:
     """Recompute the results of one protocol, or of all. No verdict changes. The exit status is 5 if they disagree."""
+    if protocol and not bundle and protocol.lower().endswith(".zip"):  # As `verify` takes it.
+        bundle, protocol = Path(protocol), None
     with shell.lab_or_bundle(bundle) as lab, watching() as watcher:
         names = [protocol] if protocol else lab.reproducible()
         if not names:

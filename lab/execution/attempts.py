@@ -5,7 +5,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from instruments.command.workspace import remove
-from lab.advisor import restarts
+from lab.advisor import carrying, restarts
+from lab.advisor.records import CellRecord
 from lab.advisor.state import State
 from lab.execution.logs import store_log
 from lab.execution.meter import last_noted
@@ -80,16 +81,16 @@ def in_charge(paths: LabPaths, journal: Journal, intent: events.ProtocolEvent) -
 
 def checkpoint_in_use(state: State, protocol: str, scratch: Path) -> Path | None:
     """That of the step which is under way, whether or not it may go on yet."""
-    cells = (
-        state.cell(f"{protocol}/{phase}/{name}")
-        for phase, stages in state.progress(protocol).cells.items()
-        for name, stage in stages.items()
-        if stage in ("running", "interrupted")
-    )
-    if not (cell := next(cells, None)):
+    if not (cell := restarts.unfinished(state, protocol)):
         return None
     step = restarts.due_step(state, cell)
     return checkpoint_of(scratch, cell.phase, cell.name, step.name) if step else None
+
+
+def checkpoint_left(state: State, paths: LabPaths, cell: CellRecord, step: str) -> Path | None:
+    """For an amendment to go on from, so that what a budget paid for is not paid for again."""
+    old = carrying.stopped_in(state, cell, step)
+    return checkpoint_in_use(state, old, paths.run_scratch(state.registration(old).hash)) if old else None
 
 
 def _boot() -> str:

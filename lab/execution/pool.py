@@ -12,7 +12,7 @@ from typing import Any
 
 from instruments.command.workspace import remove
 from lab.execution import early_worker, erase
-from lab.execution.secrets import Redactor, secrets_in
+from lab.execution.secrets import Redactor, keys_in, secrets_in
 from lab.execution.tasks import Packed, Task
 from lab.execution.threads import thread_settings
 from lab.execution.worker import ERRORS
@@ -37,6 +37,7 @@ class Pool:
         self._size, self._scratch, self._sandbox = size, scratch, sandbox
         declared = values_of(secrets)
         self._redactor, self._declared = Redactor([*declared.values(), *secrets_in(os.environ)]), SecretFiles(declared)
+        self._in_outputs = SecretFiles(keys_in(os.environ) | declared)
         self._if_orphaned = ["-m", erase.__name__, str(scratch), *declared] if declared else []
         self._is_erased = True
         self._workers: list[WorkerProcess] = []
@@ -95,7 +96,7 @@ class Pool:
                 self._erase()
 
     def _redacted(self, answer: Any) -> Any:
-        return answer.redacted(self._redactor, self._declared) if isinstance(answer, Packed) else answer
+        return answer.redacted(self._redactor, self._in_outputs) if isinstance(answer, Packed) else answer
 
     def _idle(self, busy: Mapping[WorkerProcess, _Job]) -> WorkerProcess:
         if len(busy) == len(self._workers):

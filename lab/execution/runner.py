@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from instruments import InstrumentError, Interruption
+from instruments import InputError, InstrumentError, Interruption
 from instruments.command.workspace import remove
 from instruments.errors import Interference, TryAgain, TryAgainAfterResult
 from lab.advisor import stages, tries
@@ -17,7 +17,7 @@ from lab.advisor.records import OPEN, CellRecord
 from lab.advisor.rules import carry_over
 from lab.advisor.state import State
 from lab.execution import environment, sealed
-from lab.execution.attempts import Scratch, checkpoint_in_use, in_charge, refuse
+from lab.execution.attempts import Scratch, checkpoint_in_use, checkpoint_left, in_charge, refuse
 from lab.execution.executors import Executor, require_usable, workers_for
 from lab.execution.inputs import Inputs
 from lab.execution.logs import store_log
@@ -158,13 +158,16 @@ class Runner:
             if self._carry_over(record, step, here):
                 continue
             attempts = self._attempts(record, step, here)
+            if "checkpoint" in step.provided:
+                self._take_over(record, attempts)
             try:
                 output = self._step(phase, cell, attempts, finished_shards, here).replace(log=self._take_log())
             except Interruption:
                 raise
             except InstrumentError as error:
                 self.inputs.refuse_changes()
-                crash = events.Crash(step=step.name, message=self._public(error.message), log=self._take_log())
+                message = f"{error.message} {error.fix}" if isinstance(error, InputError) else error.message
+                crash = events.Crash(step=step.name, message=self._public(message), log=self._take_log())
                 break
             self.journal.commit(events.StepFinished(**here, spent=self.meter.spent, step=step.name, output=output))
             remove(attempts.checkpoint)
@@ -189,6 +192,12 @@ class Runner:
             result: dict[str, Any] = {"output": origin.steps[step.name], "carried_from": origin.path}
             self.journal.commit(events.StepFinished(**here, spent=self.meter.spent, step=step.name, **result))
         return bool(origin)
+
+    def _take_over(self, record: CellRecord, attempts: Attempts) -> None:
+        left = self.journal.read_cached(lambda state: checkpoint_left(state, self.paths, record, attempts.step.name))
+        if left and left.exists() and not attempts.checkpoint.exists():
+            attempts.checkpoint.parent.mkdir(exist_ok=True)
+            left.rename(attempts.checkpoint)
 
     def _attempts(self, record: CellRecord, step: Step, here: dict[str, Any]) -> Attempts:
         def record_retry(error: TryAgain) -> None:

@@ -14,6 +14,9 @@ _SECRET_NAME = re.compile(
     r"(?i)(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private)key)(?![a-z])"
     r"|_(?:keys?|pwd?|pass|pat|auth|authorization|cookie|webhook)(?:_?\d+)?$|^authorization$"
 )
+# Narrower, since a false alarm in an output changes data: not CACHE_KEY=run-2027, nor BOS_TOKEN=<|begin_of_text|>.
+_KEY_NAME = re.compile(r"(?i)(?:token|secret|passw(?:or)?d|(?:api|access|private|secret)_?key)(?:_?\d+)?$")
+_KEY = re.compile(rf"(?=.*\d)(?=.*[A-Za-z])\w[\w+/=.~-]{{{_TELLING - 1},}}")
 _PASSWORD_IN_URL = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
 _RANDOM_WORD = re.compile(r"(?=[^\W_]*[a-z])(?=[^\W_]*[A-Z])(?=[^\W_]*\d)[^\W_]{24,}")
 
@@ -31,6 +34,11 @@ def secrets_in(environment: Mapping[str, str]) -> list[str]:
         elif not value.startswith("/"):
             found += _RANDOM_WORD.findall(value)
     return found
+
+
+def keys_in(environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables that are all but surely secret, though no step names them."""
+    return {name: value for name, value in environment.items() if _KEY_NAME.search(name) and _KEY.fullmatch(value)}
 
 
 class Redactor:

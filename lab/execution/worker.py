@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from instruments import InstrumentError, Interruption
+from instruments import InputError, InstrumentError, Interruption
 from instruments.errors import Interference, TryAgain, TryAgainAfterResult
 from instruments.shortage import SHORTAGE_FIX, is_shortage
 from lab.execution.tasks import Task
@@ -21,6 +21,7 @@ ERRORS = {
     "interrupted": Interruption,
     "again after a result": TryAgainAfterResult,
     "again": TryAgain,
+    "bad input": InputError,
     "crashed": InstrumentError,
 }
 
@@ -34,7 +35,7 @@ def serve(connection: Connection) -> None:
 def _answer(task: Task, folder: Path, connection: Connection) -> tuple[str, Any]:
     try:
         return "done", task.carry_out(folder, lambda share: connection.send(("progress", float(share))))
-    except (Interruption, TryAgain) as error:
+    except (Interruption, TryAgain, InputError) as error:
         return next(kind for kind, meant in ERRORS.items() if isinstance(error, meant)), (error.message, error.fix)
     except (Exception, SystemExit) as error:
         if is_shortage(error):

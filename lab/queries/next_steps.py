@@ -85,6 +85,8 @@ def _once_finished(state: State, protocol: str, stage: Stage) -> list[str]:
         steps.append(
             "It proves nothing. To confirm what it suggests, register a gate on rows or seeds that it did not see."
         )
+    if stage == "invalid":  # Mending a crash comes before reporting it.
+        steps.reverse()
     if progress.contests and stage == "passed":
         old = plan.related("arbiter")[0]
         line = f"`after: [{{protocol: {old}, as: successor, arbiter: {protocol}, reason: TEXT}}]`"

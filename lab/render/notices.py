@@ -21,7 +21,7 @@ BAR_WIDTH = 20
 
 def checked(page: Page, view: Checked, command: str) -> None:
     page.say(f"{view.id} can be registered. Nothing has been recorded.", style="bold green")
-    _plan(page, view.replace(next=[f"`{command}`"]))
+    _plan(page, view.replace(next=[f"`{command}`", *(view.next if view.awaiting else ())]))
 
 
 def registered(page: Page, view: Checked) -> None:

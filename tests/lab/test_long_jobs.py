@@ -220,6 +220,28 @@ def test_a_refused_run_keeps_the_checkpoint_where_only_its_owner_can_read_it(ben
     assert (kept / "work").exists() and not kept.parent.parent.stat().st_mode & 0o077
 
 
+@pytest.mark.parametrize(("change", "paid"), [("", 1), ("# Changed.", 3)])
+def test_an_amendment_goes_on_from_the_checkpoint_of_the_same_step_that_the_budget_stopped(
+    bench, monkeypatch, change, paid
+):
+    script = """import json, os, sys, time
+saved, spent = open(sys.argv[1] + "/answers", "a", buffering=1), open(sys.argv[2], "a", buffering=1)
+while (done := saved.tell()) < 3:
+    print(file=saved), print(1, file=spent)
+    time.sleep(100 * (done == 1 and not os.environ.get("FUNDED")))
+json.dump({"accuracy": 0.9}, open("metrics.json", "w"))
+"""
+    bench.write("pay.py", script)
+    phases = {"test": {"steps": {"score": command("$checkpoint", "$spent")}}}
+    common = {"kind": "exploratory", "inputs": {"script": {"code": "pay.py"}}}
+    assert bench.run("a", phases, budget={"dollars": 2}, **common).state == "invalid"
+    monkeypatch.setenv("FUNDED", "yes")
+    bench.write("pay.py", script + change)
+    after = [{"protocol": "a", "as": "amendment", "reason": "More money."}]
+    status = bench.run("b", phases, budget={"dollars": 9}, after=after, **common)
+    assert (status.state, status.spent.dollars) == ("done", paid)
+
+
 def test_on_a_holdout_the_retries_are_counted_when_the_part_opens(bench):
     rows = "".join(f"i{n},{n / 7},1\n" for n in range(200))
     bench.lab.seal("tickets", bench.write("tickets.csv", f"id,x,label\n{rows}"), id="id", labels=["label"])

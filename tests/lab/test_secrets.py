@@ -60,6 +60,15 @@ open("t.csv", "w").write(key + "\\n1")
     assert not holders(bench.lab) and "step_finished" not in {entry.kind for entry in bench.lab.log()}
 
 
+def test_a_key_that_no_step_names_is_struck_out_of_a_table_and_a_mere_setting_is_not(bench, monkeypatch):
+    monkeypatch.setenv("ACME_API_KEY", key := "Zq81mock-55aa77cc99")
+    monkeypatch.setenv("CACHE_KEY", setting := "run-2027-baseline-v2")
+    script = 'import os; open("t.csv", "w").write("a,b\\n{ACME_API_KEY},{CACHE_KEY}".format(**os.environ))'
+    phases = {"p": {"steps": {"score": command(metrics=[], tables=["t.csv"])}}}
+    assert bench.run("first", phases, script=script, kind="exploratory").state == "done"
+    assert not holders(bench.lab, key) and holders(bench.lab, f"{'*' * len(key)},{setting}")
+
+
 def test_a_draft_that_holds_its_secret_is_refused(bench):
     with pytest.raises(BadInput, match=r"first\.py holds the value of the secret ACME"):
         bench.register("first", needing(), script=f"# {KEY}")
