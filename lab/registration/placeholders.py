@@ -8,7 +8,7 @@ from typing import Any
 
 from instruments import InputError, Table
 from instruments.errors import suggest
-from lab.registration.binding import Binder, Yield
+from lab.registration.binding import Binder, Chosen, Yield
 from lab.schema import references
 from lab.schema.draft import Draft
 from lab.schema.references import JOIN
@@ -18,6 +18,7 @@ _PLACEHOLDER = re.compile(r"(\$\$\{|\$\{[^${}]*\})")
 _SETTING = re.compile(
     r"\bfor (\w+) in |(?:^|[;&\n(]|export )[ \t]*(\w+)=(?!\"?\$\{?\2\b)(?=[^\n;&]{0,500}(?:[\n;]|&&))"
 )
+_OVERRIDE = re.compile(r"\+{0,2}(\w+)=[^$]+")
 _INTERVAL_END = re.compile(r"\.(low|high)$")
 
 
@@ -29,8 +30,12 @@ class Filler:
     binder: Binder  # Of the cell, as far as it is compiled.
     variables: dict[str, Scalar]
     unknown: list[str] = field(default_factory=list)  # Placeholders that were left for the program.
+    _filled: set[str] = field(default_factory=set)
+    _overridden: set[str] = field(default_factory=set)  # As by `seed=42`, to which Hydra's own `${seed}` refers.
 
     def fill(self, text: str) -> Any:
+        if override := _OVERRIDE.fullmatch(text):
+            self._overridden.add(override[1])
         if (match := _PLACEHOLDER.match(text)) and references.is_reference(text):
             name, rest = match[1][2:-1], text[match.end() :]
             if not self._reference(name):
@@ -49,9 +54,14 @@ class Filler:
     def doubts(self) -> list[str]:
         """About the step that was last filled in."""
         unknown, self.unknown = dict.fromkeys(self.unknown), []
+        both, self._filled, self._overridden = sorted(self._filled & self._overridden), set(), set()
         return [
             f"`{one}` names nothing in the protocol, so the program gets it as it is. If that is meant, write `${one}`."
             for one in unknown
+        ] + [
+            f"`${{{name}}}` gets the protocol's `{name}`, not the value that the step gives as `{name}=`. "
+            f"To leave it to the program, write `$${{{name}}}`."
+            for name in both
         ]
 
     def _whole(self, text: str) -> Any:
@@ -94,6 +104,7 @@ class Filler:
             self._refuse_a_slip(piece)
             self.unknown.append(piece)
             return [references.escape(piece)]
+        self._filled.add(piece[2:-1])
         value = self._whole(reference)
         if isinstance(value, dict):
             return list(value[JOIN])
@@ -136,8 +147,9 @@ class Filler:
         return own | {name for env in envs if isinstance(env, dict) for name in references.PROVIDED if name in env}
 
     def _refuse_bare_names(self, text: str) -> None:
+        names = {*self._names()} - self._set_for_a_shell(text) if "$" in text else ()
         for match in () if text.startswith("$$") else references.HEAD.finditer(text):
-            if match[1] in self._names() and match[1] not in self._set_for_a_shell(text):
+            if match[1] in names:
                 raise _not_filled_in(match[1], text)
 
     def _refuse_a_slip(self, piece: str) -> None:
@@ -159,9 +171,15 @@ def _not_filled_in(name: str, text: str) -> InputError:
 
 def _within(outputs: Yield, inner: str, name: str) -> str:
     """What follows the step in a reference. A metric or a declared column may be named without its table."""
+    if isinstance(outputs.get(inner), Chosen):  # Even if the step that chose it has a metric of that name.
+        return inner
     columns = {key: one.columns or () for key, one in outputs.items() if isinstance(one, Table)}
     for column in (inner, _INTERVAL_END.sub(r"_\1", inner)):
         holders = [table for table in columns if column in columns[table]]
+        if "metrics" in holders and inner in outputs:
+            step = name.removesuffix(inner)
+            fix = f"Write `${{{step}metrics.{inner}}}` for the metric, or `${name}` as a whole item for the other."
+            raise InputError(f"`${{{name}}}` names both a metric and another output of that step.", fix)
         if "metrics" in holders or (holders and inner not in outputs):
             return f"{'metrics' if 'metrics' in holders else holders[0]}.{column}"
     if references.split_head(f"${inner}")[0] in outputs:

@@ -139,3 +139,19 @@ def test_a_nested_name_that_could_mean_two_things_is_invalid_and_a_missing_one_g
     assert "more than once" in metrics["score.a.b"].reason
     assert metrics["score.a.c"].value == 3
     assert "`deep.er.loss`?" in metrics["score.deep.er.los"].reason
+
+
+def test_a_placeholder_that_hydra_would_have_filled_in_from_an_override_is_pointed_out(bench):
+    def advice(*arguments):
+        return [line for line in bench.lab.check(protocol(bench, *arguments)).advice if "`seed=`" in line]
+
+    [line] = advice("seed=42", "model.seed=${seed}")
+    assert line.startswith("test.echo: ") and "write `$${seed}`" in line
+    assert not advice("seed=42", "model.seed=$${seed}") and not advice("seed=${seed}", "model.seed=${seed}")
+
+
+def test_a_name_of_both_a_metric_and_a_file_is_refused(bench):
+    steps = {"fit": FIT | {"files": {"trees": "got.jsonl"}}, "echo": command("model=${fit.trees}")}
+    with pytest.raises(BadInput, match="names both a metric and another output") as caught:
+        bench.lab.check(bench.protocol("p", {"test": {"steps": steps}}, script=ECHO, kind="exploratory"))
+    assert "`${fit.metrics.trees}`" in caught.value.fix
