@@ -63,10 +63,22 @@ class Score(Instrument):
         if find_column(self.id, {SCORE, self.truth.name, self.predictions.name}):
             fix = "Name a column that identifies a row, and is neither the truth nor the prediction."
             raise InputError(f"`{self.id}` cannot be the id.", fix, option="id")
+        self._refuse_several_cells()
         if self.scorer:
             scorer.check(self.scorer)
         if isinstance(self.truth.table, Data):
             self._read_truth()
+
+    def _refuse_several_cells(self) -> None:
+        """Each id would be repeated, and so get the worst score."""
+        table = self.predictions.table
+        if varying := [f"`{name}`" for name in table.variables if name in table.keys and name != self.id]:
+            raise InputError(
+                f"{table.ref} stacks the predictions of {len(table.cells):,} cells, and a row is scored on one.",
+                f"Give this phase their `for_each` of {', '.join(varying)}, and stack the scores in a later one. "
+                "If each cell predicts other rows, have a `command` step write them as one table.",
+                option="predictions",
+            )
 
     def _read(self, column: Column, option: str) -> tuple[pd.DataFrame, Cells, Cells]:
         """Its table, with the ids and the column itself."""

@@ -1,5 +1,6 @@
 """Option types that the statistics share, and the checks that need only a table's declared shape."""
 
+import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from typing import Annotated
@@ -12,6 +13,7 @@ from instruments.errors import InputError, suggest
 
 BOUNDS = ("above", "below", "at_least", "at_most")
 TESTS = (*BOUNDS, "not", "exactly", "missing")
+_REPEAT = re.compile(r"seed|run|rep|trial|epoch|sample|attempt|fold|rater|judge|annotator", re.IGNORECASE)
 
 Scalar = bool | int | float | str
 
@@ -123,6 +125,14 @@ def unit_kinds(cluster: Clusters, keys: Names, where: Where) -> tuple[Names, ...
 
 def doubts_about_units(cluster: Clusters, kinds: tuple[Names, ...], table: Table) -> list[str]:
     """The lab cannot know which column of a program's table, if any, names an item that every seed met."""
+    names = columns_in(kinds)
+    is_flat = len(kinds) > 1 and all(isinstance(kind, str) for kind in cluster)
+    if is_flat and not any(name in table.variables or _REPEAT.search(name) for name in names):
+        crossed = " and ".join(f"`{name}`" for name in names)
+        return [
+            f"{crossed} are taken as kinds of unit that were each sampled, as seeds and items are. "
+            f"If they only name one unit together, write `cluster: [[{', '.join(names)}]]`."
+        ]
     if cluster or kinds != (("seed",),) or not table.by_program:
         return []
     return ["Its interval is over seeds alone. If they all ran on the same items, write `cluster: [ITEM, seed]`."]

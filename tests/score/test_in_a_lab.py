@@ -2,7 +2,7 @@
 
 import pytest
 
-from lab import Lab
+from lab import BadInput, Lab
 from tests.lab.bench import after, refused
 from tests.lab.study import OWN_WORK, Study, facts, gate, items, program
 
@@ -86,3 +86,17 @@ def test_a_rehearsal_scores_stand_in_rows_and_simulates_the_scores(study):
     report = study.lab.rehearse(draft, {"simulate": simulate}, stand_ins=stand_ins, trials=5)
     assert [cell.crash for cell in report.cells] == [None]
     assert [(gate.effect.passes.value, gate.no_effect.passes.value) for gate in report.gates] == [(1, 0)]
+
+
+def test_predictions_of_several_cells_are_scored_cell_by_cell(study):
+    options = version(study)
+    steps = options["phases"]["steps"]
+    seeds, mark = {"seed": [1, 2]}, steps["mark"] | {"predictions": "$run/predict.guesses.guess"}
+    test = {"needs": ["run"], "steps": {"mark": mark, "score": steps["score"]}, "gate": gate()}
+    options["phases"] = {"run": {"for_each": seeds, "steps": {"predict": steps["predict"]}}, "test": test}
+    with pytest.raises(BadInput, match="stacks the predictions of 2 cells") as caught:
+        study.check("stacked", items(1, 80), **options)
+    assert "`for_each` of `seed`" in caught.value.fix
+    test["for_each"] = seeds
+    cells = study.run("each", items(1, 80), **options).phases["test"].cells.values()
+    assert [cell.metrics["score.estimate"].value for cell in cells] == [0.8, 0.8]

@@ -130,3 +130,12 @@ def test_a_bootstrap_refuses_crossed_units(bench, rng):
 def test_a_malformed_cluster_is_refused(bench, cluster):
     with pytest.raises(ValidationError):
         Mean(x=bench.column([1, 2]), cluster=cluster)
+
+
+@pytest.mark.parametrize(
+    ("cluster", "is_doubted"), [(["task", "id"], True), (BOTH, False), ([["task", "id"]], False), (["id"], False)]
+)
+def test_crossing_columns_that_are_no_seeds_is_pointed_out(bench, rng, cluster, is_doubted):
+    table = bench.table(long(scores(rng, 4, 3), task=list("abc") * 4))
+    advice = Mean(x=column(table, "x"), cluster=cluster).advice()
+    assert ["write `cluster: [[task, id]]`" in line for line in advice] == [True] * is_doubted
