@@ -4,6 +4,7 @@ import hashlib
 import os
 import posixpath
 import re
+import shlex
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ _LINK, _SUBMODULE, _EXECUTABLE = "120000", "160000", "100755"
 _MOST_LINKS = 16  # On the way to one file.
 _LFS = re.compile(rb"version https://git-lfs\S+\s+oid sha256:([0-9a-f]{64})\s+size (\d+)\s*")
 _SECRETS = re.compile(r"\.env(\.(?!example$|sample$|template$).*)?|\.envrc|\.netrc|\.npmrc|\.pypirc|\.git-credentials")
+_OTHER_SECRETS = re.compile(r"(?!(?:example|sample|template)\.).+\.env|\.pgpass|id_(?:rsa|ecdsa|ed25519)")
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")  # As in a hook.
 
 
@@ -34,7 +36,11 @@ def _ask(folder: Path, *arguments: str) -> str | None:
     done = subprocess.run(_git(folder, *arguments), capture_output=True, env=_variables())
     if done.returncode > 1:
         said = os.fsdecode(done.stderr).strip().splitlines() or ["it failed"]
-        raise InputError(f"Git cannot read the repository of {folder}: {said[0]}", "See what `git status` says there.")
+        fix = "See what `git status` says there."
+        if b"safe.directory" in done.stderr:
+            root = shlex.quote(str(repository_of(folder)))
+            fix = f"Another account owns it. If you trust it, run `git config --global --add safe.directory {root}`."
+        raise InputError(f"Git cannot read the repository of {folder}: {said[0]}", fix)
     return None if done.returncode else os.fsdecode(done.stdout)
 
 
@@ -48,6 +54,11 @@ def _is_root(folder: Path) -> bool:
 
 def repository_of(path: Path) -> Path | None:
     return next(filter(_is_root, (path.resolve(), *path.resolve().parents)), None)
+
+
+def is_for_secrets(file: Path) -> bool:
+    names = (file.name, file.resolve().name)
+    return file.is_file() and any(pattern.fullmatch(name) for pattern in (_SECRETS, _OTHER_SECRETS) for name in names)
 
 
 def listed(names: Sequence[str]) -> str:
@@ -137,8 +148,8 @@ class Commit:
         for line in _items(_ask(repository, "ls-tree", "-r", "-z", "-l", commit)):
             about, _, path = line.partition("\t")
             mode, _, object_id, size = about.split()
-            if mode != _SUBMODULE:
-                yield prefix + path, Tracked(repository, path, mode, object_id, int(size))
+            if mode != _SUBMODULE:  # A blob that is lost has no size, and is refused if it comes to be read.
+                yield prefix + path, Tracked(repository, path, mode, object_id, int(size) if size.isdigit() else 0)
             elif not wanted or f"{prefix}{path}/".startswith(f"{wanted}/"):
                 inner = repository / path
                 if not (_is_root(inner) and _ask(inner, "rev-parse", "--quiet", "--verify", f"{object_id}^{{commit}}")):

@@ -20,7 +20,7 @@ from instruments.data.sources import Survey, is_tabular, remarks, select_rows, s
 from instruments.errors import suggest
 from instruments.models.locate import link_files, locate
 from lab.registration.binding import Subject
-from lab.registration.git_code import Commit, Ignored, listed
+from lab.registration.git_code import Commit, Ignored, is_for_secrets, listed
 from lab.registration.model_pins import pin_model
 from lab.schema.draft import Input
 from lab.schema.plan import CodePin, DataPin, HoldoutPin, ModelPin, Pin, ResultPin, RowSet, SubjectPin
@@ -31,7 +31,7 @@ MAX_FILES = 200_000
 MAX_CODE_BYTES = 20 << 30
 _LINES = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt")
 _NEVER_CODE = ("__pycache__", "node_modules")
-_BY_PRODUCTS = re.compile(r"outputs?|multirun|wandb|mlruns|(\w+_)?logs|build|dist|metrics\.json|.*\.(egg-info|pyc|log)")
+_NEVER_READ = re.compile(r"metrics\.json|.*\.(egg-info|pyc)")
 
 
 def handle_of(pin: ModelPin | DataPin | CodePin, path: Path) -> Handle:
@@ -106,6 +106,12 @@ class Pinner:
             view = link_files(located.path, located.files, self.scratch / name / located.path.name)
             return model, handle_of(model, view)
         source = self._find(given.data or given.code or "")
+        if is_for_secrets(source):
+            raise InputError(
+                f"{source.name} is named as a file of secrets is, and what is pinned is published with a bundle.",
+                "Set them in the environment, and name each under the step's `secrets` or with `lab try --secret`. "
+                "If it holds none, rename it.",
+            )
         copy = self.scratch / name / source.name
         copy.parent.mkdir()
         try:
@@ -219,7 +225,7 @@ class Pinner:
         else:
             self._copy(source, copy, MAX_CODE_BYTES, ignored := Ignored(source))
             unpinned = (p for p in ignored.met if not any(d.is_relative_to(p.resolve()) for d in self._data_sources))
-            if names := [str(p.relative_to(source)) for p in unpinned if not _BY_PRODUCTS.fullmatch(p.name)]:
+            if names := [str(p.relative_to(source)) for p in unpinned if not _NEVER_READ.fullmatch(p.name)]:
                 self.advice.append(f"Git ignores {listed(names)} in {source.name}, so the program will not find that.")
         if (version := source / ".python-version").is_file():
             shutil.copy(version, copy)

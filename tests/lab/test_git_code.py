@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
+from instruments import InputError
 from lab import BadInput
+from lab.registration.git_code import Ignored
 from tests.lab.bench import SCORE, command
 
 
@@ -76,7 +78,7 @@ def test_without_rev_the_working_folder_is_pinned_less_what_git_ignores(bench, p
     pin, advice = pinned(bench)
     assert set(pin["files"]) == {"train.py", "new.py", "conf/a.yaml", "vendor/lib.py"}
     assert "commit" not in pin
-    assert "Git ignores w.ckpt, vendor/lib.so in project" in advice
+    assert "Git ignores outputs, w.ckpt, vendor/lib.so in project" in advice
 
 
 def test_an_ignored_folder_that_is_named_is_pinned_whole(bench, project):
@@ -140,3 +142,28 @@ def test_a_file_in_git_lfs_is_pinned_by_its_contents(bench, project):
 def test_a_commit_that_cannot_be_pinned_is_refused(bench, project, given, message):
     with pytest.raises(BadInput, match=message):
         bench.lab.check(protocol(bench, "p", **given))
+
+
+def test_a_repository_of_another_account_is_refused_with_the_setting_that_admits_it(bench, project, monkeypatch):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    with pytest.raises(InputError) as caught:
+        Ignored(project / "conf")
+    assert f"git config --global --add safe.directory {project.resolve()}`" in caught.value.fix
+
+
+def test_a_lost_blob_is_refused_only_if_it_is_needed(bench, project):
+    blob = git(project, "rev-parse", "HEAD:train.py")
+    (project / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    with pytest.raises(BadInput, match=r"Git cannot read train\.py"):
+        pinned(bench, rev="HEAD")
+    assert pinned(bench, code="project/conf", script="a.yaml", rev="HEAD")[0]["files"] == {"a.yaml": sha256("a")}
+
+
+@pytest.mark.parametrize("name", [".env", ".env.local", "prod.env", ".netrc"])
+def test_a_file_of_secrets_is_no_input(bench, name):
+    bench.write(name, "PASSWORD=correcthorse99")
+    (bench.folder / "settings").symlink_to(name)
+    for given in ({"data": name}, {"code": name}, {"data": "settings"}):
+        with pytest.raises(BadInput, match="named as a file of secrets") as caught:
+            bench.lab.check(bench.protocol("p", inputs={"keys": given}))
+        assert "`secrets`" in caught.value.fix
