@@ -11,7 +11,6 @@ from pathlib import Path
 
 from instruments import Data, Files, InputError
 from instruments.command import patterns
-from instruments.command.environments import entering
 from instruments.command.interpreter import examine
 from instruments.command.launch import is_python
 from instruments.command.options import METRICS_FILE, CommandOptions, Joined, Value
@@ -23,7 +22,6 @@ from instruments.data.sources import is_text_table
 from instruments.errors import suggest
 
 _SHELL_OPERATORS = ("|", "||", "&&", ">", ">>", "<", "2>", "2>&1")
-_PATTERN = re.compile(r"[*?]|\[[^]]*\w-\w[^]]*\]|\{[^}]*,[^}]*\}")  # As a shell has them.
 _UNPINNED = "from a folder that is not pinned, so an edit there would not show. Declare that folder as `code`."
 _COMMA = 'It declares a metric `none`. A name with a comma needs quotes, as in `metrics: ["acc,none"]`.'
 _PIN_IT = "Declare it under the protocol's `inputs`, as `code` or `data`, and pass it as $name."
@@ -42,6 +40,8 @@ def check_command(command: CommandOptions, protocol_folder: Path) -> None:
     for value in command.env.values():
         _check_literal(command, value, protocol_folder, "env")
     if command.environment:
+        from instruments.command.environments import entering
+
         entering.check_unbuilt(command)
     else:
         check_syntax(command)
@@ -59,7 +59,7 @@ def doubts(command: CommandOptions) -> list[str]:
     encodings = {path.name: found for path in tables if (found := encoding_of(path)) != "utf-8"}
     unpinned = () if command.environment else examine(command).unpinned
     return [
-        *(entering.doubts(command) if command.environment else ()),
+        *(_doubts_of_environment(command) if command.environment else ()),
         *(f"There is no shell, so the program gets `{operator}` as an argument." for operator in operators),
         *(f"{name} names a folder that is not pinned, so a change in it would not show." for name in folders),
         *(f"Its code imports `{name}` {_UNPINNED}" for name in unpinned),
@@ -68,16 +68,22 @@ def doubts(command: CommandOptions) -> list[str]:
     ]
 
 
+def _doubts_of_environment(command: CommandOptions) -> list[str]:
+    from instruments.command.environments import entering
+
+    return entering.doubts(command)
+
+
 def _advise_encoding(name: str, encoding: str) -> str:
     fact = "begins with a byte-order mark, which the program must skip" if "sig" in encoding else "is not UTF-8"
     return f'{name} {fact}. In Python, open it with `encoding="{encoding}"`.'
 
 
 def _check_outputs(command: CommandOptions) -> None:
-    for path in filter(_PATTERN.search, command.files.values()):
+    for path in filter(patterns.is_shell_pattern, command.files.values()):
         fix = "Have the program write to a fixed name, or keep the folder that it writes to."
         raise InputError(f"{path!r} is a pattern, and files are kept from one exact path.", fix, option="files")
-    for path in filter(_PATTERN.search, command.read_back()):
+    for path in filter(patterns.is_shell_pattern, command.read_back()):
         patterns.check(path, command.inputs)
     for name, table in command.tables.items():
         if name == "metrics" or name in command.files:

@@ -15,7 +15,6 @@ from typing import Any
 
 from instruments import Context, InstrumentError, Interruption, MetricSpec, Outputs, Result, TableSpec
 from instruments.command import checks, collect, patterns
-from instruments.command.environments.entering import enter
 from instruments.command.interpreter import code_of
 from instruments.command.launch import launch_of
 from instruments.command.metrics import read_metrics
@@ -72,6 +71,8 @@ class Command(CommandOptions):
 
     def _attempt(self, context: Context) -> Result:
         if self.environment:
+            from instruments.command.environments.entering import enter
+
             command, built = enter(self, context.folder.resolve() / "installed", confined=bool(context.confine))
             confine = context.confine and partial(context.confine, software=[built.folder])
             return command._attempt(replace(context, confine=confine))

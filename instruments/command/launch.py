@@ -15,7 +15,7 @@ from instruments.command.places import first_line, placed_source, search_path, s
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
 _WRAPPERS = ("env", "timeout", "nice", "ionice", "nohup", "setsid", "time", "stdbuf", "taskset", "numactl")
 _SHELLS = ("sh", "bash", "dash", "zsh")
-_PYTHON_IN_A_SCRIPT = re.compile(rf"^[^#\n]*?(?<![^\s;&|(])((?:/\S*/)?{_PYTHON.pattern})\s", re.MULTILINE)
+_PYTHON_IN_A_SCRIPT = re.compile(rf"^[^#\n]*?(?<![^\s;&|(])((?:/[^\s;&|(]*/)?{_PYTHON.pattern})\s", re.MULTILINE)
 _OWN_CHOICE = re.compile(r"activate|PATH=|module load|(?:uv|conda|mamba|poetry|pdm|pixi|pipenv|docker) run")
 
 

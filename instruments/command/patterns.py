@@ -18,15 +18,20 @@ from instruments.data.sources import format_of
 from instruments.errors import InputError
 
 MAX_FILES = 10_000
-_WILDCARD = re.compile(r"[*?]|\[[^]]*\w-\w[^]]*\]")
+_WILDCARD = re.compile(r"[*?]|\[(?=[^][]*+\])[^][]*\w-\w")
+_CHOICES = re.compile(r"\{[^{},]*+,[^{}]*+\}")
 
 
 def is_pattern(path: str) -> bool:
     return bool(_WILDCARD.search(path))
 
 
+def is_shell_pattern(path: str) -> bool:
+    return is_pattern(path) or bool(_CHOICES.search(path))
+
+
 def check(pattern: str, inputs: Iterable[str]) -> None:
-    if re.search(r"\{[^}]*,[^}]*\}", pattern):
+    if _CHOICES.search(pattern):
         raise InputError(
             f"{pattern!r} lists choices in braces.", "A pattern takes `*`, `**/`, `?` and `[0-9]`.", option="tables"
         )

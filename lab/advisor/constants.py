@@ -96,7 +96,7 @@ def _options(step: Step) -> Iterator[tuple[str, Any]]:
 def _arguments(words: Iterable[Any]) -> Iterator[tuple[str, str]]:
     for before, word in pairwise(("", *map(references.spelt, words))):
         number = r"([-+]?\.?\d[\d._]*(?:e[-+]?\d+)?)"
-        if found := re.fullmatch(rf"[-+]*([\w.-]+)={number}", word) or re.fullmatch(
-            rf"-+([\w.-]+) {number}", f"{before} {word}"
+        if found := re.fullmatch(rf"[-+]*+([\w.-]+)={number}", word) or re.fullmatch(
+            rf"-++([\w.-]+) {number}", f"{before} {word}"
         ):
             yield found[1], found[2]

@@ -9,7 +9,6 @@ from typing import Any
 from instruments import Files, InputError, InstrumentError, Interruption
 from instruments.base import Confine
 from instruments.command import Command
-from instruments.command.environments.entering import check_entered, check_sandbox, enter
 from instruments.command.interpreter import Question
 from instruments.command.options import Environment, joined
 from lab.execution.tasks import Task
@@ -49,6 +48,8 @@ class Examine(Task):
 def _built(
     command: Command, folder: Path, confine: Confine | None, tried: set[Path], on_build: Callable[[], None]
 ) -> dict[str, Any] | None:
+    from instruments.command.environments.entering import check_entered, check_sandbox, enter
+
     try:
         entered, built = enter(command, folder, confined=bool(confine), on_build=on_build)
         check_entered(entered, built, confined=bool(confine))

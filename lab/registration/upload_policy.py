@@ -10,7 +10,6 @@ from typing import Self
 
 from instruments import Handle, InputError, Instrument
 from instruments.command import Command
-from instruments.command.environments.reading import recipe_of
 from instruments.models.hub import repository_of
 from lab.registration.catalogue import is_built_in
 from lab.registration.compiler import Examiner, examine
@@ -35,6 +34,8 @@ def examining_in(stack: ExitStack, sandbox: Sandbox, folders: list[Path]) -> Exa
 
     def examiner(use: str, instrument: Instrument, protocol_folder: Path) -> list[str]:
         if isinstance(instrument, Command) and instrument.environment:
+            from instruments.command.environments.reading import recipe_of
+
             recipe_of(instrument.environment, wheels_only=True)  # It reads nothing but the pinned code.
         if is_built_in(type(instrument)) and instrument.traits.runs_code:
             return checker().examine(instrument, protocol_folder)

@@ -129,6 +129,24 @@ def test_the_packages_of_a_workspace_come_from_the_pinned_copy(bench, machine):
     assert accuracy(bench, "p", run=["train"]) == 0.12
 
 
+@pytest.mark.parametrize(("is_package", "found"), [(True, 0.1), (False, 0)])
+def test_the_projects_modules_come_last_and_only_if_it_is_a_package(bench, machine, is_package, found):
+    train = """import importlib.util, json, statistics, tiny
+own = importlib.util.find_spec("my_project") is not None
+json.dump({"accuracy": statistics.mean([1, 2]) + tiny.VERSION + own / 10}, open("metrics.json", "w"))
+"""
+    about = PYPROJECT if is_package else PYPROJECT.partition("[build-system]")[0]
+    same_names = {"src/statistics.py": "mean = len", "src/tiny.py": "VERSION = 9"}
+    project(bench, PROJECT | same_names | {"pyproject.toml": about, "train.py": train})
+    assert accuracy(bench, "p") == 2.5 + found
+
+
+def test_a_long_run_of_spaces_in_a_requirement_is_refused(bench, machine):
+    project(bench, {"requirements.txt": f"./a{' ' * 1990}x", "train.py": ""}, locked=False)
+    with pytest.raises(BadInput, match="not in the pinned code"):
+        bench.lab.check(protocol(bench, "p", REQUIREMENTS))
+
+
 def test_requirements_may_include_others_the_project_and_a_pinned_wheel(bench, machine):
     files = {
         "requirements.txt": "# A comment\n-r more/base.txt\n-e .[gpu]  # Ours\n./vendor/own-1.0-py3-none-any.whl\n",
@@ -153,7 +171,7 @@ def test_the_projects_own_index_serves_and_a_wheel_that_differs_from_the_lock_is
     publish("VERSION = 5")
     index = f'[[tool.uv.index]]\nname = "own"\nurl = "{machine.as_uri()}/own"\nexplicit = true\n'
     about = PYPROJECT[: PYPROJECT.index("optional")] + '[tool.uv.sources]\ntiny = {index = "own"}\n'
-    project(bench, PROJECT | {"pyproject.toml": about + index})
+    project(bench, PROJECT | {"pyproject.toml": about + index + PYPROJECT[PYPROJECT.index("[build-system]") :]})
     bench.lab.register(protocol(bench, "p"))
     publish("VERSION = 6")
     with pytest.raises(EnvironmentFailed, match="Hash mismatch"):
@@ -180,6 +198,8 @@ def test_pips_index_is_used_by_one_who_never_set_up_uv(bench, machine, monkeypat
     ("files", "options", "message"),
     [
         ({"pyproject.toml": PYPROJECT.replace("==1.0", ">=2")}, {}, "out of date: pyproject.toml asks for `tiny>=2`"),
+        ({"pyproject.toml": PYPROJECT.replace('["tool"]', '["tool", "fast"]')}, {}, "asks for `fast`"),
+        ({"pyproject.toml": PYPROJECT.replace('"tool"', '{include-group = "docs"}')}, {}, "asks for `pages`"),
         ({"uv.lock": "package = 3"}, {}, "not as uv expects"),
         ({"uv.lock": "[["}, {}, "not valid TOML"),
         ({"train.py": "def"}, {}, "does not compile"),

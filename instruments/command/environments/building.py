@@ -26,6 +26,9 @@ from instruments.command.inside.probe import installed
 from instruments.command.workspace import remove
 
 _RECORD = ".json"  # Written last, and beside the folder, where no wheel can put it.
+# As with an editable install, the code's own packages come last. Each run has its own copy, which this variable names.
+PROJECT_PATH = "LAB_PROJECT_PATH"
+_PATH_FILE = f"import os, sys; sys.path += filter(None, os.environ.get({PROJECT_PATH!r}, '').split(os.pathsep))\n"
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ def suits_this_python(recipe: Recipe) -> bool:
 
 def folder_of(recipe: Recipe) -> Path:
     python = (sys.base_prefix, sys.version) if suits_this_python(recipe) else None
-    key = hashlib.sha256(repr([recipe.digest(), python, platform.machine(), sys.platform]).encode()).hexdigest()
+    facts = [recipe.digest(), python, platform.machine(), sys.platform, _PATH_FILE]
+    key = hashlib.sha256(repr(facts).encode()).hexdigest()
     return platformdirs.user_cache_path("prereg-lab").resolve() / "environments" / key[:24]
 
 
@@ -100,6 +104,8 @@ def _build(recipe: Recipe, folder: Path) -> Built:
         python = sys.executable if suits_this_python(recipe) else recipe.python or recipe.requires_python
         create = ["venv", "--no-project", f"--python={python}", *["--no-python-downloads"] * served, str(folder)]
         uv.run(create, scratch, variables)
+        for library in folder.glob("lib/*/site-packages"):
+            (library / "_lab_project.pth").write_text(_PATH_FILE, "utf-8")
         # Read now, since a wheel can replace any file of the environment.
         base, facts = Built(folder, {}).python.resolve(), _facts_of(folder)
         install = ["pip", "install", f"--python={folder}", "-r", "requirements.txt", "-c", "constraints.txt"]

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from instruments import InputError
 from instruments.base import Confine
-from instruments.command.environments.building import Built, build, suits_this_python
+from instruments.command.environments.building import PROJECT_PATH, Built, build, suits_this_python
 from instruments.command.environments.projects import write_metadata
 from instruments.command.environments.reading import recipe_of
 from instruments.command.launch import is_python, launch_of
@@ -34,7 +34,8 @@ def enter(command: C, folder: Path, *, confined: bool, on_build: Callable[[], No
     modules: list[Value] = [replace(code, member=one.imports) for one in recipe.projects]
     variables = {
         "PATH": _search_path([str(folder / "bin"), str(built.python.parent), programs]),
-        "PYTHONPATH": _search_path([command.env.get("PYTHONPATH", ""), *modules, str(folder) * bool(modules)]),
+        "PYTHONPATH": command.env.get("PYTHONPATH", ""),
+        PROJECT_PATH: _search_path([*modules, str(folder) * bool(modules)]),
         "VIRTUAL_ENV": str(built.folder),
         "PYTHONHOME": "",
     }

@@ -39,7 +39,7 @@ def add_project(recipe: Recipe, folder: Path, version: str = "0") -> dict[str, A
 
 
 def write_metadata(projects: Iterable[Project], folder: Path, python: Path) -> None:
-    """Its version and entry points go in `folder`, for PYTHONPATH, and its scripts in `folder`/bin."""
+    """Its version and entry points go in `folder`, for Python's search path, and its scripts in `folder`/bin."""
     (folder / "bin").mkdir(parents=True)
     for project in (project for project in projects if _NAME.fullmatch(project.name)):
         info = folder / f"{re.sub(r'[-_.]+', '_', project.name)}-0.dist-info"

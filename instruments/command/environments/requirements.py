@@ -13,9 +13,9 @@ from instruments.command.environments.recipe import Recipe, refusal, setting
 MAX_FILES, MAX_CHARACTERS = 50, 2000
 _OPTION = re.compile(r"(-\w|--[\w-]+)[\s=]*(.*)")
 _HASH = re.compile(r"\s--hash[\s=]+(\w+:[0-9a-fA-F]+)(?!\S)")
-_PATH = re.compile(r"(?:[\w.-]+\s*@\s*(?=file:|[./]))?(?:file:(?://)?)?([^;\[]+?)\s*(?:\[([^]]*)\])?\s*(;.*)?")
-_IS_PATH = re.compile(r"(?:[\w.-]+\s*@\s*)?(?:[./~]|file:)|[^:@;]*(?:/|\.whl\b|\.zip\b|\.tar\.gz\b)[^:]*$")
-_PLAIN = re.compile(r"""[a-z0-9-]+(\[[\w,.-]+\])?[\w<>=!~.,*+]*(; [\w <>=!~.,*+"'()-]+)?""", re.ASCII)
+_PATH = re.compile(r"(?:[\w.-]+\s*@\s*(?=file:|[./]))?(?:file:(?://)?)?([^;\[]++)(?:\[([^]]*+)\]\s*+)?(;.*)?")
+_IS_PATH = re.compile(r"(?:[\w.-]+\s*@\s*)?(?:[./~]|file:)|(?=[^:]*+$)[^@;]*(?:/|\.whl\b|\.zip\b|\.tar\.gz\b)")
+_PLAIN = re.compile(r"""[a-z0-9-]++(\[[\w,.-]+\])?[\w<>=!~.,*+]*(; [\w <>=!~.,*+"'()-]+)?""", re.ASCII)
 
 
 def add_file(recipe: Recipe, path: Path, into: list[str], read: set[Path]) -> None:
@@ -51,7 +51,7 @@ def _add_requirement(recipe: Recipe, line: str, folder: Path, into: list[str], r
     if len(line) > MAX_CHARACTERS:
         raise refusal(f"A requirement has over {MAX_CHARACTERS:,} characters.", "Write one on each line.")
     if _IS_PATH.match(line) and (local := _PATH.fullmatch(line)):
-        path, extras = recipe.inside(folder, unquote(local[1])), re.findall(r"[\w.-]+", local[2] or "")
+        path, extras = recipe.inside(folder, unquote(local[1].rstrip())), re.findall(r"[\w.-]+", local[2] or "")
         if path.is_dir():
             _add_own_package(recipe, path, extras, into, read)
             return

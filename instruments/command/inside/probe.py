@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 # Parsing every package's whole metadata would take longer than a small run.
-_NAME_AND_VERSION = re.compile(r"^Name: (.+?)$.*?^Version: (.+?)$", re.MULTILINE | re.DOTALL)
+_NAME_AND_VERSION = re.compile(r"^Name: ([^\n]+)$.*?^Version: ([^\n]+)$", re.MULTILINE | re.DOTALL)
 
 
 def location(name: str) -> str | None:

@@ -21,7 +21,7 @@ RULE = "claim"
 # A numeral that stands alone, with or without a unit. One inside a name, as in GPT-2 or 5-shot, is no figure.
 _TYPED_NUMBER = re.compile(r"(?<![\w.,])(?<!\w-)\.?\d[\d.,]*+(?:%|x|e-?\d+)?(?!\w|-[^\W\d])")
 _DISGUISED_NUMBER = re.compile(
-    r"\b(?:\w+ty-)?(?:\d[\d.]*|\w+teen|\w+ty|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|hundred)"
+    r"\b(?:\w+ty-)?(?:\d[\d.]{0,30}|\w+teen|\w+ty|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|hundred)"
     r"[ -]per[ -]?cent\b|\bp-0?\.\d+",
     re.IGNORECASE,
 )
