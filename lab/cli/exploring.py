@@ -24,7 +24,8 @@ def try_(
         list[str] | None,
         typer.Option(
             metavar="KEY=A,B,C",
-            help="Run once for each value, put where the command has `{KEY}` or else added as `KEY=A`. Repeatable.",
+            help="Run once for each value, put where the command has `{KEY}`, or else added as its other options are: "
+            "`KEY=A` or `--KEY A`. Repeatable.",
         ),
     ] = None,
     data: Annotated[
@@ -55,6 +56,9 @@ def try_(
                 page.say(f"The end of its output, all of which `lab show {tried.id} --logs` has:")
                 lines = shell.lab.blobs.read(log).decode(errors="replace").splitlines()
                 page.verbatim("\n".join(lines[-LOG_LINES:]), 2)
+            added = (key for key in swept if key[0] not in "-+" and not any(f"{{{key}}}" in word for word in line))
+            if (key := next(added, None)) and not any(row.metrics for row in tried.board.rows):
+                page.say(f"If it takes `{key}` in another form, write that in the command, as in `--{key} {{{key}}}`.")
 
     shell.show(tried, with_log)
     return 0 if tried.state == "done" else GATE_NOT_PASSED

@@ -138,7 +138,10 @@ def run(arguments: list[str]) -> int:
         return 0
     except typer.TyperException as usage:
         where = getattr(getattr(usage, "ctx", None), "command_path", "lab")
-        error: LabError = BadInput(usage.format_message(), f"See `{where} --help`.")
+        fix = f"See `{where} --help`."
+        if where == "lab try" and "--" not in arguments:
+            fix = f"Put `--` before the command, as in `lab try --series NAME -- python train.py --lr 0.1`. {fix}"
+        error: LabError = BadInput(usage.format_message(), fix)
     except KeyboardInterrupt:
         error = EnvironmentFailed("Stopped by a signal.", "Nothing recorded is lost. `lab status` shows what is next.")
     except LabError as raised:

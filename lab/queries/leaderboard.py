@@ -11,6 +11,7 @@ from typing import Any
 from instruments.errors import suggest
 from lab.advisor.records import OPEN, CellRecord
 from lab.advisor.state import State
+from lab.queries.arguments import meaning, phrases
 from lab.queries.numbers import count
 from lab.schema import references
 from lab.schema.errors import BadInput
@@ -20,6 +21,7 @@ from lab.schema.value import FixText, Value, digest
 
 PHASE, STEP = "explore", "run"  # Of each protocol of a series.
 _MEMBER = re.compile(r"(.+)-([1-9]\d*)")
+_DEVICES = re.compile(r"\w+_VISIBLE_DEVICES=")  # Seeds of one setting often run on a device each.
 _HELD_OUT = {"eval", "val", "valid", "validation", "dev", "test"}
 _LOWEST = {"loss", "error", "err", "mse", "rmse", "mae", "nll", "perplexity", "ppl", "wer", "cer", "bpb", "fid"}
 _HIGHEST = {"accuracy", "acc", "f1", "auc", "auroc", "r2", "precision", "recall", "bleu", "reward", "pass", "match"}
@@ -67,6 +69,7 @@ class Tried(Value):
 class _Setting:
     words: list[str]
     pins: dict[str, str]
+    key: str
     cells: dict[Any, list[CellRecord]] = field(default_factory=lambda: defaultdict(list))  # By seed.
 
     def values(self, metric: str) -> list[float]:
@@ -142,6 +145,12 @@ def leaderboard(state: State, series: str, lowest: str | None = None, highest: s
     return Leaderboard(series=series, order=order, metrics=metrics, rows=rows, next=hints)
 
 
+def best_setting(state: State, protocol: str, order: Order) -> str | None:
+    """Equal for two protocols whose best cells have the same code, data and arguments."""
+    means = {one.key: fmean(values) for one in _settings(state, [protocol]) if (values := one.values(order.metric))}
+    return (max if order.highest else min)(means, key=means.__getitem__, default=None)
+
+
 def tried(state: State, protocol: str, stage: str, advice: list[str]) -> Tried:
     series = series_of(state, protocol)
     assert series
@@ -168,8 +177,12 @@ def _settings(state: State, protocols: list[str]) -> list[_Setting]:
         pins = {"code" if pin.kind == "code" else pin.name: digest([pin.files, pin.listing]) for pin in stored}
         for phase, cell in plan.cells():
             record = state.cell(f"{plan.id}/{phase.name}/{cell.name}")
-            words = [_word(plan, one) for one in cell.step(STEP).options["run"]]
-            setting = found.setdefault(digest([words, pins]), _Setting(words, pins))
+            options = cell.step(STEP).options
+            variables = [f"{name}={_word(plan, value)}" for name, value in sorted(options.get("env", {}).items())]
+            variables = [one for one in variables if not _DEVICES.match(one)]
+            words = [_word(plan, one) for one in options["run"]]
+            key = digest([variables, meaning(words), pins])
+            setting = found.setdefault(key, _Setting([*variables, *words], pins, key))
             setting.cells[_seed(plan, cell)].append(record)
     return list(found.values())
 
@@ -189,29 +202,20 @@ def _word(plan: Plan, value: Any) -> str:
 
 def _differences(settings: list[_Setting]) -> list[str]:
     """For each, the arguments that not all have, and the version of any file that has several."""
-    phrases = [_phrases(one.words) for one in settings]
-    shared = set.intersection(*map(set, phrases)) if len(settings) > 1 else {phrases[0][0]}
+    said = [phrases(one.words) for one in settings]
+    shared = set.intersection(*({*dict(own)} for own in said))
+    if len(settings) == 1:
+        shared = {next((one for one, _ in said[0] if not one[0]), ())}  # The program.
     versions = defaultdict[str, set[str]](set)
     for name, sha256 in (item for one in settings for item in one.pins.items()):
         versions[name].add(sha256)
     return [
         " ".join(
-            [phrase for phrase in own if phrase not in shared]
+            [text for phrase, text in own if phrase not in shared]
             + [f"({name} {sha256[:7]})" for name, sha256 in one.pins.items() if len(versions[name]) > 1]
         )
-        for one, own in zip(settings, phrases, strict=True)
+        for one, own in zip(settings, said, strict=True)
     ]
-
-
-def _phrases(words: list[str]) -> list[str]:
-    """`--lr 0.1` is one."""
-    phrases: list[str] = []
-    for before, word in zip(("", *words), words, strict=False):
-        if re.fullmatch(r"--?[A-Za-z][^=]*", before) and not re.match(r"--?[A-Za-z]", word):
-            phrases[-1] += f" {word}"
-        else:
-            phrases.append(word)
-    return phrases
 
 
 def _row(state: State, setting: _Setting, differences: str, metrics: list[str], order: Order | None) -> Row:

@@ -8,12 +8,13 @@ import shlex
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import product, takewhile
 from pathlib import Path
 from typing import Any
 
 from instruments.command.options import EVERY_METRIC, METRICS_FILE
 from instruments.data import is_tabular
+from lab.queries.arguments import FLAG, OVERRIDE
 from lab.queries.leaderboard import PHASE, STEP
 from lab.registration.graph import MAX_CELLS
 from lab.registration.pinning import files_under
@@ -30,6 +31,13 @@ _SETTING = re.compile(r"([-+]{0,2}[\w./@-]+=)(.+)", re.DOTALL)
 _LEFT_BY_PYTHON = re.compile(r"__pycache__|\.egg-info|\.pyc$|(?:^|/)\.")
 _SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|R|jl|js)")
 _SEED_KEY = re.compile(r"[-+]{0,2}(?:[\w.]+\.)?(?:random[-_])?seed")
+_HYDRAS_FLAG = re.compile(r"(?:--config-(?:name|path|dir)|-c[npd]|--multirun)(?:=.*)?")
+
+
+def split_variables(command: Sequence[str]) -> tuple[dict[str, str], Sequence[str]]:
+    """The `NAME=value` that it starts with, as a shell reads them, and the rest."""
+    leading = [*takewhile(re.compile(r"[A-Za-z_]\w*=", re.ASCII).match, command)]
+    return dict(word.split("=", 1) for word in leading), command[len(leading) :]
 
 
 @dataclass(frozen=True)
@@ -57,11 +65,13 @@ class Drafter:
     for_each: dict[str, list[Scalar]] = field(default_factory=dict)
     seed: int | None = None
     _variables: dict[str, str] = field(default_factory=dict)  # By the name under which it is swept.
+    _dashes: dict[str, str] = field(default_factory=dict)  # Likewise: those that it was written with.
 
     def draft(
         self, command: Sequence[str], sweep: Mapping[str, Sequence[Scalar]], data: Sequence[str]
     ) -> dict[str, Any]:
         """Without its id. Paths are relative to the project."""
+        variables, command = split_variables(command)
         if not command:
             raise BadInput("There is no command to try.", "Give the program and its arguments, as you would run them.")
         for key, values in sweep.items():
@@ -74,7 +84,7 @@ class Drafter:
                 raise BadInput(f"The project has no file or folder `{path}`.", fix)
             self.placed[place] = f"${self._data(path, '')}"
         environment = self._environment()
-        program, *arguments = self._with_sweep(self._program(command, bool(environment)))
+        program, *arguments = self._with_sweep(self._program(command, bool(environment)), variables)
         run = [_literal(program), *map(self._argument, (program, *arguments), arguments)]
         # The rules know a program by the first file of code that its command names.
         script = next(
@@ -82,7 +92,8 @@ class Drafter:
         )
         if script is not None:
             run[script] = f"${CODE}/{self._place(run[script])}"
-        step = {"use": "command", **environment, "run": run, "inputs": self.placed, "metrics": [EVERY_METRIC]}
+        env = {"env": {name: self._argument("", value) for name, value in variables.items()}} if variables else {}
+        step = {"use": "command", **environment, **env, "run": run, "inputs": self.placed, "metrics": [EVERY_METRIC]}
         return {
             "title": shlex.join(_FOLDERS_OUTSIDE.sub("", word) for word in (program, *arguments))[:1000],
             "kind": "exploratory",
@@ -113,19 +124,42 @@ class Drafter:
 
     def _sweep(self, key: str, values: Sequence[Scalar]) -> None:
         texts = [references.spelt(value) if not isinstance(value, str) else value for value in values]
-        if not re.fullmatch(r"\+{0,2}\w[\w./@-]*", key) or not texts or len({*texts}) < len(texts) or "" in texts:
+        if (
+            not re.fullmatch(r"(?:\+\+?|--?)?\w[\w./@-]*", key)
+            or not texts
+            or len({*texts}) < len(texts)
+            or "" in texts
+        ):
             raise BadInput(f"The sweep of `{key}` is unclear.", "Give a name, such as model.lr, and each value once.")
+        dashes, key = key.removesuffix(key.lstrip("-")), key.lstrip("-")
+        if key in self._variables:
+            raise BadInput(f"`{key}` is swept twice.", "Give all its values in one sweep.")
+        self._dashes[key] = dashes
         is_seed = bool(_SEED_KEY.fullmatch(key)) and "seed" not in self.for_each
         name = self._variables[key] = "seed" if is_seed else self._name(key)
         self.for_each[name] = _typed(texts)
 
-    def _with_sweep(self, words: list[str]) -> list[str]:
-        """A swept name that has no `{name}` in the command is set as Hydra would have it, in place of any given."""
-        for key in self._variables:
-            if not any(f"{{{key}}}" in word for word in words[1:]):
-                if any(word.partition("=")[0] == f"--{key}" for word in words):
-                    raise BadInput(f"`--{key}` is both given and swept.", f"Write `--{key} {{{key}}}` in the command.")
-                words = [*(word for word in words if not word.startswith(f"{key}=")), f"{key}={{{key}}}"]
+    def _with_sweep(self, words: list[str], variables: Mapping[str, str]) -> list[str]:
+        """A swept name that has no `{name}` in the command is set as its other options are, in place of any given."""
+        takes_flags = _takes_flags(words)
+        for key, dashes in self._dashes.items():
+            place, flag = f"{{{key}}}", f"{dashes or '--'}{key}"
+            if any(place in word for word in (*words[1:], *variables.values())):
+                continue
+            if given := [at for at, word in enumerate(words) if at and word.partition("=")[0] == flag]:
+                at = given[-1]
+                if words[at] == flag and (at + 1 == len(words) or FLAG.fullmatch(words[at + 1])):
+                    raise BadInput(f"`{flag}` is swept, but is given no value.", f"Write `{flag} {place}`.")
+                before, after = words[:at], words[at + 1 + (words[at] == flag) :]
+            elif dashes or (takes_flags and not key.startswith("+")):
+                before, after = words, []
+            else:
+                words = [*(word for word in words if not word.startswith(f"{key}=")), f"{key}={place}"]
+                continue
+            # By itself, argparse would take a value such as -1e-3 for another flag.
+            is_joined = any(str(value).startswith("-") for value in self.for_each[self._variables[key]])
+            is_joined |= bool(given) and words[given[-1]] != flag
+            words = [*before, *([f"{flag}={place}"] if is_joined else [flag, place]), *after]
         return words
 
     def _argument(self, before: str, word: str) -> str:
@@ -191,6 +225,13 @@ class Drafter:
         while name in (*_RESERVED, *self.inputs, *self.for_each):
             name += "_"
         return name
+
+
+def _takes_flags(words: list[str]) -> bool:
+    """Whether the program's own options are all `--flags`. Those before its script are its launcher's."""
+    own = words[next((at for at, word in enumerate(words) if _SCRIPT.fullmatch(word)), 0) + 1 :]
+    has_flags = any(word.startswith("--") and FLAG.fullmatch(word) for word in own)
+    return has_flags and not any(OVERRIDE.fullmatch(word) or _HYDRAS_FLAG.fullmatch(word) for word in own)
 
 
 def _typed(texts: list[str]) -> list[Scalar]:

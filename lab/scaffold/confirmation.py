@@ -1,7 +1,6 @@
 """Drafts the protocol that confirms what `lab try` found."""
 
 import json
-import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,23 +10,24 @@ from ruamel.yaml import YAML
 
 from lab.advisor.records import NO_ROWS, OPEN
 from lab.advisor.state import State
-from lab.queries.leaderboard import PHASE, STEP, Order, order_of, reported
-from lab.scaffold.command_line import CODE
+from lab.queries.leaderboard import PHASE, STEP, Order, best_setting, order_of, reported
+from lab.scaffold.tried_files import TriedFiles
 from lab.schema import references
 from lab.schema.errors import BadInput
 from lab.schema.fixes import advise
+from lab.schema.plan import CodePin, DataPin, Plan
 from lab.schema.value import Value
 
 SEEDS = 5
 _PLAIN = re.compile(r"(?:--|[A-Za-z$./])[\w$./=@ -]*", re.ASCII)
 _SEEN = "Its rows have been seen. Put unseen ones here."
+_AS_TRIED = "A copy of what was tried. Later edits to the project are not in it."
 
 
 class Recipe(Value):
     """What `lab try` registered, before it was pinned. It holds paths of this machine, so it is not in the ledger."""
 
     project: Path
-    is_in_git: bool
     draft: dict[str, Any]
 
     @property
@@ -44,7 +44,8 @@ class Recipe(Value):
 
     @property
     def takes_seed(self) -> bool:
-        return any("${seed}" in word.replace("$${", "") for word in self.step["run"])
+        words = (*self.step["run"], *self.step.get("env", {}).values())
+        return any("${seed}" in word.replace("$${", "") for word in words)
 
 
 def order_for(state: State, recipes: list[Recipe], lowest: str | None, highest: str | None) -> Order:
@@ -56,6 +57,12 @@ def order_for(state: State, recipes: list[Recipe], lowest: str | None, highest: 
     if not (order := order_of(shared, lowest, highest)):
         fix = advise("Name it, as in {new}.", id=recipes[0].id, highest=min(shared, default=None))
         raise BadInput("It is unclear which metric to confirm, and which end of it is good.", fix)
+    best = [best_setting(state, recipe.id, order) for recipe in recipes]
+    if len(recipes) > 1 and best[0] and best[0] == best[1]:
+        raise BadInput(
+            f"{' and '.join(map(_subject, recipes))} ran the same code, data and arguments, so neither can win.",
+            "Name a baseline from another row of the leaderboard, or none.",
+        )
     return order
 
 
@@ -68,7 +75,8 @@ def unseen_seeds(state: State, recipes: list[Recipe]) -> list[int]:
 @dataclass
 class Confirmation:
     name: str
-    folder: Path  # Where the draft will lie.
+    files: TriedFiles
+    plans: dict[str, Plan]  # Of the tries.
     order: Order
     seeds: list[int]
     _inputs: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -83,22 +91,24 @@ class Confirmation:
         phases += self._test(winner, baseline)
         if self._choices:
             phases = ["  choose:", "    steps:", *_block(self._choices, 6), *phases]
-        subject = f"the best of {winner.id}" if winner.swept else winner.id
+        subject = _subject(winner)
         side = "higher" if self.order.highest else "lower"
         head = {
             "id": self.name,
             "title": f"Confirming {subject}",
             "hypothesis": f"On unseen data, the {self.order.metric} of {subject} is {side} than "
-            + (f"that of {baseline.id}." if baseline else "the bar."),
+            + (f"that of {_subject(baseline)}." if baseline else "the bar."),
         }
         inputs = [
-            line + f"  # {_SEEN}" * ("data" in given and not given.get("training"))
+            line
+            + f"  # {_SEEN}" * ("data" in given and not given.get("training"))
+            + f"  # {_AS_TRIED}" * ("code" in given)
             for line, given in zip(_block(self._inputs, 2), self._inputs.values(), strict=True)
         ]
         return "\n".join([*_block(head, 0), "", "inputs:", *inputs, "", "phases:", *phases, ""])
 
     def _arm(self, arm: str, recipe: Recipe) -> list[str]:
-        names = {name: self._input(name, self._moved(recipe, given)) for name, given in recipe.draft["inputs"].items()}
+        names = {name: self._input(name, self._as_tried(recipe, name)) for name in recipe.draft["inputs"]}
         if recipe.swept:
             step, sweep = ("best", "sweep") if arm == "winner" else ("best_baseline", "baseline_sweep")
             sweep = self._input(sweep, {"result": f"{recipe.id}/{PHASE}/{STEP}.metrics"})
@@ -124,10 +134,10 @@ class Confirmation:
         needs = _block({"needs": ["winner", "baseline"][: 1 + bool(baseline)]}, 4)
         return ["  compare:", *needs, "    steps:", *_block(step, 6), *gate]
 
-    def _moved(self, recipe: Recipe, given: dict[str, Any]) -> dict[str, Any]:
-        kind = "code" if "code" in given else "data"
-        moved = given | {kind: os.path.relpath(recipe.project / given[kind], self.folder)}
-        return moved | ({"rev": "HEAD"} if kind == CODE and recipe.is_in_git else {})
+    def _as_tried(self, recipe: Recipe, name: str) -> dict[str, Any]:
+        given, pin = recipe.draft["inputs"][name], self.plans[recipe.id].inputs[name]
+        assert isinstance(pin, CodePin | DataPin)
+        return {**given, pin.kind: self.files.path(recipe.id, name, pin, recipe.project / given[pin.kind])}
 
     def _input(self, name: str, given: dict[str, Any]) -> str:
         """The two arms share what is the same file."""
@@ -137,6 +147,10 @@ class Confirmation:
             name += "_"
         self._inputs[name] = given
         return name
+
+
+def _subject(recipe: Recipe) -> str:
+    return f"the best of {recipe.id}" if recipe.swept else recipe.id
 
 
 def _renamed(text: str, names: dict[str, str]) -> str:

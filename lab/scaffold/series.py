@@ -14,20 +14,22 @@ from lab.advisor import RULES_VERSION
 from lab.advisor.state import State
 from lab.execution.secrets import Redactor, secrets_in
 from lab.queries.leaderboard import is_in, next_id
-from lab.registration.git_code import Ignored, repository_of
+from lab.registration.git_code import Ignored
 from lab.registration.pinning import files_under
 from lab.registration.source import MAX_BYTES, Source
 from lab.registration.submission import Submission
 from lab.registration.upload_policy import stays_inside
-from lab.scaffold.command_line import CODE, Drafter, Project
+from lab.scaffold.command_line import CODE, Drafter, Project, split_variables
 from lab.scaffold.confirmation import Confirmation, Recipe, order_for, unseen_seeds
+from lab.scaffold.starters import refuse_existing
+from lab.scaffold.tried_files import TriedFiles
 from lab.schema.errors import BadInput
 from lab.schema.fixes import advise
 from lab.schema.plan import CodePin, DataPin
 from lab.schema.terms import Scalar
 from lab.store.journal import Journal
 from lab.store.paths import LabPaths
-from ledger import locks
+from ledger import Blobs, locks
 
 _HELD_OUT = re.compile(r"(?!(?:.*/)?tests/)(?:.*[/_.-])?(?:test|hold_?out|held_?out)(?:[/_.-].*)?", re.IGNORECASE)
 
@@ -63,14 +65,14 @@ def drafted(
     typed = " ".join((*command, *(str(value) for values in sweep.values() for value in values)))
     if len(typed) > MAX_BYTES // 2:
         raise BadInput(f"The command is over {MAX_BYTES // 2:,} characters.", "Move bulky values to a file.")
-    if within is None and Redactor(secrets_in(os.environ)).holds_a_key(typed):
-        fix = "Have the program read it from its environment, which it inherits."
+    if within is None and Redactor(secrets_in({**os.environ, **split_variables(command)[0]})).holds_a_key(typed):
+        fix = "Export it, and have the program read it from its environment, which it inherits."
         raise BadInput("The command holds a secret from the environment, and would be on record for ever.", fix)
     draft = Drafter(project).draft(command, sweep, data)
     with locks.holding(paths.runs / "locks" / f"series {series}"):
         draft = {"id": journal.read(lambda state: next_id(state, series)), **draft}
         yield _Unwritten(folder / "protocol.json", json.dumps(draft).encode())
-        recipe = Recipe(project=folder, is_in_git=within is None and bool(repository_of(folder)), draft=draft)
+        recipe = Recipe(project=folder, draft=draft)
         file = _recipe_file(paths, recipe.id)
         file.parent.mkdir(exist_ok=True)
         file.write_text(json.dumps({**dict(recipe), "project": str(folder)}))
@@ -106,13 +108,18 @@ def refuse_held_out_tables(draft: Submission) -> None:
 def confirmation(
     paths: LabPaths, journal: Journal, ids: list[str], folder: Path, lowest: str | None, highest: str | None
 ) -> dict[Path, bytes]:
-    """The file that tests the first of `ids`, against the second if there is one."""
+    """The file that tests the first of `ids`, against the second if there is one. Writes the copies that it names."""
     recipes = [_recipe_of(paths, protocol) for protocol in ids]
     order, seeds = journal.read(
         lambda state: (order_for(state, recipes, lowest, highest), unseen_seeds(state, recipes))
     )
     name = f"confirm-{ids[0]}"
-    return {folder / f"{name}.yaml": Confirmation(name, folder, order, seeds).text(*recipes).encode()}
+    plans = journal.read(lambda state: {protocol: state.plan(protocol) for protocol in ids})
+    file, files = folder / f"{name}.yaml", TriedFiles(Blobs(paths.blobs), folder)
+    text = Confirmation(name, files, plans, order, seeds).text(*recipes)
+    refuse_existing([file])
+    files.write()
+    return {file: text.encode()}
 
 
 def _recipe_of(paths: LabPaths, protocol: str) -> Recipe:
@@ -121,7 +128,8 @@ def _recipe_of(paths: LabPaths, protocol: str) -> Recipe:
             f"{protocol} was not made from a command line in this lab.",
             advise("Copy its file, and add a gate. For a claim, use {new}.", template="claim", id=protocol),
         )
-    return Recipe(**json.loads(file.read_bytes()))
+    stored = json.loads(file.read_bytes())
+    return Recipe(project=stored["project"], draft=stored["draft"])
 
 
 def _recipe_file(paths: LabPaths, protocol: str) -> Path:

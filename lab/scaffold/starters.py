@@ -1,6 +1,7 @@
 """Files to start from: the templates, and a claim drafted from a protocol's verdicts."""
 
 import io
+from collections.abc import Iterable
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -77,9 +78,13 @@ def _statement(state: State, cell: CellStatus) -> dict[str, object]:
     return {"text": f"Measured: {figures}.", "as": kind, "cites": [citation]}
 
 
-def write_new(files: dict[Path, bytes]) -> list[Path]:
+def refuse_existing(files: Iterable[Path]) -> None:
     if taken := next((path for path in files if path.exists()), None):
-        raise BadInput(f"{taken} exists already.", "Name another folder after the template's name.")
+        raise BadInput(f"{taken} exists already.", "Edit that one, or rename or delete it to start again.")
+
+
+def write_new(files: dict[Path, bytes]) -> list[Path]:
+    refuse_existing(files)
     for path, content in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)

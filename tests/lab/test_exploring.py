@@ -6,6 +6,8 @@ import psutil
 import pytest
 
 from lab import BadInput
+from lab.queries.arguments import meaning
+from lab.scaffold.command_line import Drafter, Project
 from tests.command.wheels import use_wheels
 
 TRAIN = """import json, os, sys
@@ -161,7 +163,8 @@ def test_the_interpreter_of_a_virtual_environment_is_found_from_the_project(proj
         ([], {"series": "a/b"}, "cannot name a series"),
         ([], {"data": ["absent.csv"]}, "no file or folder `absent.csv`"),
         ([], {"sweep": {"lr": [1, "1"]}}, "each value once"),
-        (["--lr", "1"], {"sweep": {"lr": [1, 2]}}, "--lr {lr}"),
+        (["--lr"], {"sweep": {"lr": [1, 2]}}, "--lr {lr}"),
+        ([], {"sweep": {"lr": [1], "--lr": [2]}}, "swept twice"),
         ([], {"sweep": {"a": range(100), "b": range(100)}}, "over 5,000"),
         (["x" * 200_000], {}, "over 131,072 characters"),
         (["--key=a-key-of-some-length"], {}, "holds a secret"),
@@ -216,8 +219,94 @@ def test_a_draft_with_no_baseline_waits_for_its_bar(project, arguments, metric):
 
 def test_only_runs_that_can_be_compared_are_drafted(project):
     attempt(project)
+    attempt(project, "lr=2")
     project.register("written")
     with pytest.raises(BadInput, match="has no seed"):
+        project.lab.new(source="s-1", against="s-2")
+    with pytest.raises(BadInput, match="neither can win"):
         project.lab.new(source="s-1", against="s-1")
     with pytest.raises(BadInput, match="not made from a command line"):
         project.lab.new(source="written")
+
+
+def test_each_arm_runs_the_code_and_data_that_its_try_ran(project):
+    line = ["seed=0", "train=data/train.csv"]
+    scaled = TRAIN.replace("rows = ", 'loss *= len(open(given["train"]).readlines())\nrows = ')
+    project.write("train.py", scaled)
+    attempt(project, *line)
+    project.write("train.py", scaled.replace("loss *=", "loss *= 10 *"))
+    project.write("data/train.csv", rows(range(2)))
+    attempt(project, *line)
+    project.write("train.py", "raise SystemExit(1)")
+    git(project, "commit", "-am", "Break it")
+
+    [file] = project.lab.new(source="s-1", against="s-2", folder=project.folder / "drafts")
+    status = project.lab.run(project.lab.register(file).id)
+    assert status.phases["compare"].cells["main"].metrics["gain.difference"].value == pytest.approx((6 - 30) * 1.03)
+
+    with pytest.raises(BadInput, match="exists already") as caught:
+        project.lab.new(source="s-1", folder=file.parent)
+    assert "template" not in caught.value.fix
+    file.unlink()
+    assert project.lab.new(source="s-1", folder=file.parent) == [file]
+    file.unlink()
+    (file.parent / ".tried/s-1/code/files/train.py").write_text("# Edited.")
+    with pytest.raises(BadInput, match="no longer what was tried"):
+        project.lab.new(source="s-1", folder=file.parent)
+
+
+def test_one_setting_is_one_row_however_it_is_spelt_and_is_not_its_own_baseline(project):
+    attempt(project, "seed=0", "--l2", "0.001", sweep={"lr": [2, 3]})
+    line = ["CUDA_VISIBLE_DEVICES=1", *PYTHON, "--l2=1e-3", "lr=2", "seed=1"]
+    project.lab.try_("s", line, project.folder)
+    board = project.lab.leaderboard("s")
+    assert [(row.settings, row.seeds) for row in board.rows] == [("lr=2", [0, 1]), ("lr=3", [0])]
+    with pytest.raises(BadInput, match="the best of s-1 and s-2 ran the same"):
+        project.lab.new(source="s-1", against="s-2")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        ("--lr 0.001 --seed S", "--seed=S --lr=1e-3", True),
+        ("a=-.5 b=2 --fast", "b=2 a=-0.50 --fast", True),
+        ("--features 1", "--features 1.0", False),
+        ("--lr 1 --lr 2", "--lr 2 --lr 1", False),
+        ("--cache --no-cache", "--no-cache --cache", False),
+        ("--wide 1 2 --deep 3 4", "--deep 3 2 --wide 1 4", False),
+        ("in out", "out in", False),
+        ("-- -a -b", "-- -b -a", False),
+    ],
+)
+def test_commands_are_the_same_if_only_their_spelling_differs(one, other, same):
+    assert (meaning(["fit", *one.split()]) == meaning(["fit", *other.split()])) == same
+
+
+@pytest.mark.parametrize(
+    ("given", "key", "values", "run"),
+    [
+        ("fit --n 3", "l2", [1, 2], "fit --n 3 --l2 ${l2}"),
+        ("fit", "--l2", [1, 2], "fit --l2 ${l2}"),
+        ("fit", "-l", ["-1e-3"], "fit -l=${l}"),
+        ("fit --l2 5 --n 3", "l2", [1, 2], "fit --l2 ${l2} --n 3"),
+        ("fit --l2=5", "--l2", [1, 2], "fit --l2=${l2}"),
+        ("fit --n 3", "seed", [1, 2], "fit --n 3 --seed ${seed}"),
+        ("fit --config-name big", "l2", [1, 2], "fit --config-name big l2=${l2}"),
+        ("torchrun --standalone fit.py", "l2", [1, 2], "torchrun --standalone fit.py l2=${l2}"),
+    ],
+)
+def test_a_swept_value_is_given_as_the_commands_other_options_are(tmp_path, given, key, values, run):
+    draft = Drafter(Project(tmp_path, lambda _: False, lambda _: True)).draft(given.split(), {key: values}, ())
+    assert draft["phases"]["explore"]["steps"]["run"]["run"] == run.split()
+
+
+def test_variables_before_the_program_are_set_unless_they_are_secrets(project):
+    project.write("train.py", TRAIN.replace('given.get("lr", 1)', 'os.environ["LR"]'))
+    tried = project.lab.try_("s", ["LR={lr}", *PYTHON], project.folder, sweep={"lr": [3, 2]})
+    assert [(row.settings, row.metrics["eval/loss"]) for row in tried.board.rows] == [("LR=2", 2), ("LR=3", 3)]
+    with pytest.raises(BadInput, match="holds a secret"):
+        project.lab.try_("s", ["ACME_API_KEY=a-key-of-some-length", *PYTHON], project.folder)
+
+
+def test_a_command_without_its_two_dashes_is_told_of_them(project):
+    assert "Put `--` before the command" in project.cli("try", "--series", "s", *PYTHON).stderr

@@ -20,7 +20,7 @@ def test_a_served_agent_sweeps_ranks_and_drafts_with_only_its_own_files(served):
     assert [row["settings"] for row in board["rows"]] == ["lr=1", "lr=2"]
     assert board["next"] == ['`new(id="lr-1")` drafts a protocol to confirm the best.']
     draft = agent("new", id="lr-1")
-    assert "code: {code: project}" in draft["text"]
+    assert "code: {code: .tried/lr-1/code/project}" in draft["text"]
     assert agent("check", file=agent.upload("bar.yaml", draft["text"].replace("BAR", "1.5")))["id"] == "confirm-lr-1"
 
     assert "outside your uploads" in agent.error("try", series="lr", command=["ls"], folder="..")["message"]
