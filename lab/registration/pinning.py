@@ -87,6 +87,7 @@ class Pinner:
     advice: list[str] = field(default_factory=list)
     _in_pieces: list[Iterator[bytes]] = field(default_factory=list)  # Also to store, and not read until then.
     _data_sources: list[Path] = field(default_factory=list)
+    _data_files: set[tuple[str, str]] = field(default_factory=set)  # By name and hash, as a copy is known.
 
     _with_hidden: set[str] = field(default_factory=set)  # The hashes of the files that have hidden columns.
 
@@ -148,6 +149,7 @@ class Pinner:
         in_pieces = copy.is_file() and copy.suffix.lower() in _LINES and copy.stat().st_size > PIECE_BYTES
         snapshot = describe(copy, (lambda _: [hash_bytes(copy)]) if in_pieces else self._hash_all)
         snapshot["executable"] = ()
+        self._data_files |= {(Path(name).name, sha256) for name, sha256 in snapshot["files"].items()}
         if snapshot["folder"]:  # Its files' names are data too, which a bundle may withhold.
             snapshot |= {"files": {}, "listing": self._listing({n: [one] for n, one in snapshot["files"].items()})}
         elif in_pieces:
@@ -196,7 +198,9 @@ class Pinner:
         self.advice += [f"{table.name} is only {kind}." for table in tables if (kind := pointer_kind(table))]
         snapshot = describe(copy, self._hash_all, hidden=True)
         files = snapshot["files"] if snapshot["folder"] else {}
-        if data := {name for name in files if any(map((source / name).resolve().is_relative_to, self._data_sources))}:
+        data = {name for name in files if any(map((source / name).resolve().is_relative_to, self._data_sources))}
+        copies = (name for name in files if (Path(name).name, files[name]) in self._data_files)
+        if data := data | {name for name in copies if (copy / name).stat().st_size}:
             # These go by their hashes in the plan, where they still count as part of the method.
             snapshot["files"] = {sha256 if name in data else name: sha256 for name, sha256 in files.items()}
             snapshot["executable"] = tuple(name for name in snapshot["executable"] if name not in data)

@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from shutil import unpack_archive
+from shutil import copytree, unpack_archive
 
 import pandas as pd
 import pytest
@@ -115,6 +115,15 @@ def test_an_entry_that_names_a_withheld_file_or_quotes_a_value_stops_the_bundle(
     assert f"entry {undeclared} holds the name of a withheld file" in caught.value.message
     made = bench.lab.bundle(tmp_path / "out.zip", no_data=True, publish_entries=[quoting, undeclared])
     assert NAMES[-1].encode() not in readable(made.path), "the whole file lies in the other protocol's code"
+
+
+def test_data_is_withheld_from_a_copy_of_the_project_too(bench, tmp_path):
+    write_study(bench)
+    copytree(bench.folder / "study", bench.folder / "copy")
+    inputs = {"code": {"code": "copy"}, "scans": {"data": "study/scans"}, "patients": {"data": "study/patients.csv"}}
+    bench.register("p", inputs=inputs)
+    published = readable(bench.lab.bundle(tmp_path / "out.zip", no_data=True).path)
+    assert [text for text in PRIVATE if text in published] == []
 
 
 def test_the_tokens_in_a_lenss_tables_are_withheld_with_their_text(bench, tmp_path):
