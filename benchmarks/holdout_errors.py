@@ -1,9 +1,6 @@
-"""How often authors who adapt to all that they are told confirm a false check on a holdout.
+"""How often authors who adapt to all that they are told confirm a false check on a holdout."""
 
-python -m benchmarks.holdout_errors [HOLDOUTS]
-"""
-
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -27,4 +24,6 @@ def main(holdouts: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 2000)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("holdouts", type=int, nargs="?", default=1000, help="how many each author meets")
+    main(parser.parse_args().holdouts)

@@ -1,8 +1,6 @@
-"""How long it takes to seal a table, and how much one try on it adds to the program's own time.
+"""How long it takes to seal a table, and how much one try on it adds to the program's own time."""
 
-python -m benchmarks.holdout_speed [ROWS]
-"""
-
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -34,4 +32,6 @@ def main(rows: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1_000_000)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", type=int, nargs="?", default=1_000_000)
+    main(parser.parse_args().rows)
