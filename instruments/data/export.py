@@ -29,7 +29,8 @@ def write_csv(frame: pd.DataFrame, stream: IO[str], *, for_spreadsheet: bool, se
 
     writer = csv.writer(_LineFeeds(stream), delimiter=separator, lineterminator="\r\n")
     writer.writerow(map(cell, frame.columns))
-    writer.writerows(map(cell, row) for row in rows_of(frame))
+    is_plain = not for_spreadsheet and all(kind.kind in "biuf" or kind == "str" for kind in frame.dtypes)
+    writer.writerows(rows_of(frame) if is_plain else (map(cell, row) for row in rows_of(frame)))
 
 
 def write_json(frame: pd.DataFrame, stream: IO[str], *, as_list: bool) -> None:
