@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
@@ -173,8 +173,7 @@ def _values(cell: CellRecord) -> dict[str, float]:
 def _settings(state: State, protocols: list[str]) -> list[_Setting]:
     found: dict[str, _Setting] = {}
     for plan in map(state.plan, protocols):
-        stored = (pin for pin in plan.inputs.values() if isinstance(pin, CodePin | DataPin))
-        pins = {"code" if pin.kind == "code" else pin.name: digest([pin.files, pin.listing]) for pin in stored}
+        pins = _versions(plan)
         for phase, cell in plan.cells():
             record = state.cell(f"{plan.id}/{phase.name}/{cell.name}")
             options = cell.step(STEP).options
@@ -185,6 +184,19 @@ def _settings(state: State, protocols: list[str]) -> list[_Setting]:
             setting = found.setdefault(key, _Setting([*variables, *words], pins, key))
             setting.cells[_seed(plan, cell)].append(record)
     return list(found.values())
+
+
+def _versions(plan: Plan) -> dict[str, str]:
+    """Each input's, by the name of its file, or by its own where two files have one name."""
+    pins = {name: pin for name, pin in plan.inputs.items() if isinstance(pin, CodePin | DataPin | ProgramPin)}
+    labels = {name: "code" if pin.kind == "code" else pin.name for name, pin in pins.items()}
+    times = Counter(labels.values())
+    return {
+        labels[name] if times[labels[name]] == 1 else f"${name}": (
+            pin.key if isinstance(pin, ProgramPin) else digest([pin.files, pin.listing])
+        )
+        for name, pin in pins.items()
+    }
 
 
 def _seed(plan: Plan, cell: Cell) -> Any:
