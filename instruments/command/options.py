@@ -231,7 +231,7 @@ class CommandOptions(Instrument):
     @classmethod
     def _refuse_a_secret_under_env(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
         if twice := [name for name in names if name in info.data.get("env", ())]:
-            raise ValueError(f"{twice[0]} is also under `env`, which goes on record. Remove it there")
+            raise ValueError(f"`{twice[0]}` is also under `env`, which goes on record. Remove it there")
         return names
 
     def given(self) -> list[Value]:

@@ -24,18 +24,20 @@ class Exploring(Authoring, Running):
         *,
         sweep: Mapping[str, Sequence[Scalar]] | None = None,
         data: Sequence[str] = (),
+        secrets: Sequence[str] = (),
         watcher: Watcher = lambda _: None,
     ) -> Tried:
         """Runs the command in a pinned copy of `folder`, as the next exploratory protocol of the series.
 
         It runs once for each combination of `sweep`'s values, which stand where it has `{name}`, or else follow it as
-        `name=value`. `data` are files that it opens without naming them, and that git ignores.
+        `name=value`. `data` are files that it opens without naming them, and that git ignores. `secrets` are
+        variables of the environment whose values must stay off the record.
         """
         from lab.execution import early_worker
         from lab.execution.threads import thread_settings
 
         with early_worker.starting(thread_settings(self.paths.settings().workers)):
-            checked = self.register_try(series, command, folder, sweep=sweep, data=data)
+            checked = self.register_try(series, command, folder, sweep=sweep, data=data, secrets=secrets)
             stage = self.run(checked.id, watcher).state
         return self.journal.read(lambda state: tried(state, checked.id, stage, checked.advice))
 
@@ -48,17 +50,19 @@ class Exploring(Authoring, Running):
         *,
         sweep: Mapping[str, Sequence[Scalar]] | None = None,
         data: Sequence[str] = (),
+        secrets: Sequence[str] = (),
     ) -> Checked:
         """`try_` without the run, as for `detach`."""
         from lab.registration.submission import submitted
-        from lab.scaffold.series import drafted, last_data, refuse_held_out_tables
+        from lab.scaffold.series import drafted, last_data, on_absolute_paths, refuse_held_out_tables
 
         project = Path(folder).expanduser().resolve()
         with (
-            drafted(self.paths, self.journal, series, project, command, sweep or {}, data) as source,
+            drafted(self.paths, self.journal, series, project, command, sweep or {}, data, secrets) as source,
             submitted(source, self.paths, self.journal, self.journal.read(partial(last_data, series=series))) as it,
         ):
             refuse_held_out_tables(it)
+            it.advice += on_absolute_paths(it)
             return self._register(it)
 
     @public

@@ -32,6 +32,10 @@ def try_(
         list[str] | None,
         typer.Option(metavar="PATH", help="Data that git ignores and the command does not name. Repeatable."),
     ] = None,
+    secret: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A variable of the environment to keep off the record. Repeatable."),
+    ] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Queue it, and return at once.")] = False,
 ) -> int:
     """Run a command in a pinned copy of this folder, on record as exploratory. It reports in metrics.json."""
@@ -42,11 +46,13 @@ def try_(
             raise BadInput(f"`--sweep {text}` is unclear.", "Write `--sweep KEY=A,B,C`, once for each key.")
         swept[key] = values.split(",")
     if detach:
-        job = shell.lab.detach(shell.lab.register_try(series, line, sweep=swept, data=data or ()).id)
+        job = shell.lab.detach(
+            shell.lab.register_try(series, line, sweep=swept, data=data or (), secrets=secret or ()).id
+        )
         shell.show(job, lambda page, _: page.say(f"{job.protocol} is in the queue. See `lab leaderboard {series}`."))
         return 0
     with watching() as watcher:
-        tried = shell.lab.try_(series, line, sweep=swept, data=data or (), watcher=watcher)
+        tried = shell.lab.try_(series, line, sweep=swept, data=data or (), secrets=secret or (), watcher=watcher)
 
     def with_log(page: Page, _: object) -> None:
         draw.tried(page, tried)

@@ -23,8 +23,8 @@ from lab.schema.errors import BadInput
 from lab.schema.terms import Scalar
 
 CODE = "code"
-# Names that the confirmation gives to its own inputs, phases and steps.
-_CONFIRMING = ("sweep", "choose", "best", "winner", "baseline", "compare", "gain")
+# Names that the confirmation gives to its own inputs, phases and steps, and the tables of its `select`.
+_CONFIRMING = ("sweep", "choose", "best", "winner", "baseline", "compare", "gain", "metrics", "ranking")
 _RESERVED = (CODE, PHASE, STEP, *references.BUILT_IN, *_CONFIRMING)
 _FOLDERS_OUTSIDE = re.compile(r"(?<![^=])(?:/|\.\./)(?:.*/)?")  # Which the ledger should not learn.
 _SETTING = re.compile(r"([-+]{0,2}[\w./@-]+=)(.+)", re.DOTALL)
@@ -68,7 +68,11 @@ class Drafter:
     _dashes: dict[str, str] = field(default_factory=dict)  # Likewise: those that it was written with.
 
     def draft(
-        self, command: Sequence[str], sweep: Mapping[str, Sequence[Scalar]], data: Sequence[str]
+        self,
+        command: Sequence[str],
+        sweep: Mapping[str, Sequence[Scalar]],
+        data: Sequence[str],
+        secrets: Sequence[str] = (),
     ) -> dict[str, Any]:
         """Without its id. Paths are relative to the project."""
         variables, command = split_variables(command)
@@ -94,6 +98,7 @@ class Drafter:
             run[script] = f"${CODE}/{self._place(run[script])}"
         env = {"env": {name: self._argument("", value) for name, value in variables.items()}} if variables else {}
         step = {"use": "command", **environment, **env, "run": run, "inputs": self.placed, "metrics": [EVERY_METRIC]}
+        step |= {"secrets": [*dict.fromkeys(secrets)]} if secrets else {}
         return {
             "title": shlex.join(_FOLDERS_OUTSIDE.sub("", word) for word in (program, *arguments))[:1000],
             "kind": "exploratory",

@@ -13,7 +13,7 @@ from instruments.data.identity import hash_bytes
 from lab.advisor import RULES_VERSION
 from lab.advisor.state import State
 from lab.execution.secrets import Redactor, secrets_in
-from lab.queries.leaderboard import is_in, next_id
+from lab.queries.leaderboard import STEP, is_in, next_id
 from lab.registration.git_code import Ignored
 from lab.registration.pinning import files_under
 from lab.registration.source import MAX_BYTES, Source
@@ -32,6 +32,7 @@ from lab.store.paths import LabPaths
 from ledger import Blobs, locks
 
 _HELD_OUT = re.compile(r"(?!(?:.*/)?tests/)(?:.*[/_.-])?(?:test|hold_?out|held_?out)(?:[/_.-].*)?", re.IGNORECASE)
+_ABSOLUTE = re.compile(r"(?<![^=])/(?!dev/)[^/\s]+/")
 
 
 class _Unwritten(Source):
@@ -50,6 +51,7 @@ def drafted(
     command: Sequence[str],
     sweep: Mapping[str, Sequence[Scalar]],
     data: Sequence[str],
+    secrets: Sequence[str],
 ) -> Iterator[Source]:
     """The next protocol of the series. No other takes its id until it has been registered."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,59}", series):
@@ -68,7 +70,7 @@ def drafted(
     if within is None and Redactor(secrets_in({**os.environ, **split_variables(command)[0]})).holds_a_key(typed):
         fix = "Export it, and have the program read it from its environment, which it inherits."
         raise BadInput("The command holds a secret from the environment, and would be on record for ever.", fix)
-    draft = Drafter(project).draft(command, sweep, data)
+    draft = Drafter(project).draft(command, sweep, data, secrets)
     with locks.holding(paths.runs / "locks" / f"series {series}"):
         draft = {"id": journal.read(lambda state: next_id(state, series)), **draft}
         yield _Unwritten(folder / "protocol.json", json.dumps(draft).encode())
@@ -103,6 +105,18 @@ def refuse_held_out_tables(draft: Submission) -> None:
                         f"Move it out{', or have git ignore it' * (name == CODE)}. To run on it, name it: "
                         + advise("{try}.", data=place),
                     )
+
+
+def on_absolute_paths(draft: Submission) -> list[str]:
+    """Those of data and of interpreters have become inputs, and are not on record."""
+    steps = (cell.step(STEP).options for _, cell in draft.plan.cells())
+    words = (word for options in steps for word in (*options["run"], *options.get("env", {}).values()))
+    if not any(isinstance(word, str) and _ABSOLUTE.search(word) for word in words):
+        return []
+    return [
+        "The command has an absolute path, which stays on record as it was typed and is published with a bundle. "
+        "What the program writes there is not kept. Give a relative path next time."
+    ]
 
 
 def confirmation(

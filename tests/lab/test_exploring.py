@@ -310,3 +310,44 @@ def test_variables_before_the_program_are_set_unless_they_are_secrets(project):
 
 def test_a_command_without_its_two_dashes_is_told_of_them(project):
     assert "Put `--` before the command" in project.cli("try", "--series", "s", *PYTHON).stderr
+
+
+def test_data_files_of_one_name_are_told_apart(project):
+    for name, count in (("small", 2), ("big", 4), ("fixed", 3)):
+        project.write(f"data/{name}/data.csv", rows(range(count * 100, count * 101)))
+    for name in ("small", "big"):
+        attempt(project, f"eval=data/{name}/data.csv", "other=data/fixed/data.csv")
+    board = project.lab.leaderboard("s", lowest="rows")
+    assert [(row.ids, row.metrics["rows"], row.settings[:6]) for row in board.rows] == [
+        (["s-1"], 2, "($eval"),
+        (["s-2"], 4, "($eval"),
+    ]
+
+
+def test_a_secret_is_passed_by_name_and_never_in_a_file(project, monkeypatch):
+    project.write(".env", "DOOR=correcthorse\n")
+    with pytest.raises(BadInput, match="named as a file of secrets") as caught:
+        attempt(project, "--env-file", ".env")
+    assert "lab try --secret" in caught.value.fix and not project.lab.status().protocols
+    monkeypatch.setenv("DOOR", "correcthorse")
+    project.write("train.py", f"{TRAIN}print('It is', os.environ['DOOR'])")
+    done = project.cli("try", "--series", "s", "--secret", "DOOR", "--", *PYTHON, cwd=project.folder)
+    assert done.returncode == 0, done.stderr
+    [log] = project.lab.show("s-1", logs=True).logs.values()
+    assert "It is [redacted]" in log
+
+
+@pytest.mark.parametrize(("word", "is_doubted"), [("out=/absent/results", True), ("eval={}/data/valid.csv", False)])
+def test_an_absolute_path_that_stays_on_record_is_pointed_out(project, word, is_doubted):
+    checked = project.lab.register_try("s", [*PYTHON, word.format(project.folder)], project.folder)
+    assert any("absolute path" in line for line in checked.advice) == is_doubted
+
+
+@pytest.mark.parametrize("name", ["score", "ranking"])
+def test_a_sweep_of_any_name_is_confirmed_with_its_best_value(project, name):
+    project.write("train.py", TRAIN.replace('"lr"', f'"{name}"'))
+    attempt(project, sweep={name: ["3.0", "2.0"]})
+    [file] = project.lab.new(source="s-1")
+    file.write_text(file.read_text().replace("BAR", "5"))
+    project.lab.run(project.lab.register(file).id)
+    assert f'"{name}=2.0"' in "".join(project.lab.show("confirm-s-1", logs=True).logs.values())

@@ -12,24 +12,27 @@ ROWS_PER_PAGE = 20
 
 
 class Try(Tool):
-    """Runs a command in a copy of `folder`, as an exploratory protocol, and records every number in its metrics.json.
-    The rows that it is given count as seen."""
+    """Runs a command in a copy of `folder`, as exploratory, and records the numbers in its metrics.json.
+    Rows that it is given count as seen."""
 
     effects = RUNS_CODE
     series: str
     command: list[str]
     folder: str
     sweep: dict[str, list[str]] = {}
-    """Each value stands where the command has {name}, or is added as name=value."""
+    """Each value replaces {name} in the command, or is added as name=value."""
     data: list[str] = []
     """Files that it opens unnamed."""
+    secrets: list[str] = []
     wait: Wait = 20
 
     def answer(self, workspace: AgentWorkspace, lab: Lab) -> Any:
         with workspace.lock:
             workspace.require_a_turn(lab)
             folder = workspace.file(self.folder)
-            checked = lab.register_try(self.series, self.command, folder, sweep=self.sweep, data=self.data)
+            checked = lab.register_try(
+                self.series, self.command, folder, sweep=self.sweep, data=self.data, secrets=self.secrets
+            )
             lab.detach(checked.id)
         advice = {"advice": checked.advice} if checked.advice else {}
         return Status(id=checked.id, wait=self.wait).answer(workspace, lab) | advice
