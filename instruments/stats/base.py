@@ -14,7 +14,16 @@ from pydantic import Field, field_validator
 
 from instruments import Challenge, Context, Data, InputError, Instrument, Role, Table
 from instruments.outputs import Metric, MetricSpec, Result, TableSpec
-from instruments.stats.options import Clusters, Names, Unusable, Where, columns_in, require_columns, unit_kinds
+from instruments.stats.options import (
+    Clusters,
+    Names,
+    Unusable,
+    Where,
+    columns_in,
+    require_columns,
+    require_values,
+    unit_kinds,
+)
 from instruments.stats.rates import Rates
 from instruments.stats.resampling import (
     DEFAULT_RESAMPLES,
@@ -71,6 +80,9 @@ class Statistic(Instrument):
     def check(self, protocol_folder: Path) -> None:
         require_columns(self.sources(), where=self.where)
         self.check_options()
+        for column, wanted in self.where.items():
+            require_values(self.sources(), column, wanted, "where")
+        require_values(self.sources(), getattr(self, "between", None) or "", getattr(self, "levels", ()), "levels")
         if all(isinstance(table, Data) for table in self.sources()):
             try:
                 self.gather()

@@ -85,6 +85,17 @@ def require_columns(tables: Sequence[Table], **names_by_option: Iterable[str]) -
                 raise no_such_column(name, " or ".join(dict.fromkeys(t.ref for t in tables)), known, option)
 
 
+def require_values(tables: Sequence[Table], column: str, wanted: object, option: str) -> None:
+    """Refuses a word that no cell has, where the column is a `for_each` variable."""
+    known = [cell.get(column) for table in tables for cell in table.cells or [{}]]
+    if not all(isinstance(one, str) for one in known):
+        return
+    words = [str(one).strip().lstrip("$") for one in known]
+    for value in wanted if isinstance(wanted, list | tuple) else [wanted]:
+        if isinstance(value, str) and value.strip().lstrip("$") not in words:
+            raise InputError(f"No cell has `{value}` as its `{column}`.", suggest(value, words), option=option)
+
+
 def no_such_column(name: str, ref: str, known: Iterable[object], option: str | None = None) -> InputError:
     return InputError(
         f"There is no column `{name}` in {ref or 'the table'}.", suggest(name, map(str, known)), option=option

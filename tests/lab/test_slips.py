@@ -1,5 +1,8 @@
 """Slips that are easy to make, and what the lab says to them."""
 
+import pytest
+
+from lab import BadInput
 from tests.lab.bench import SCORE, command, gated
 
 WRITES = 'import sys; open("t.csv", "w").write("id,score\\n" + "".join(f"p{n},{n}\\n" for n in range(10)))'
@@ -18,6 +21,16 @@ def comparing(**options):
         "pair": "id",
     }
     return {"eval": EVALUATE, "test": {"needs": ["eval"], "steps": {"gain": gain | options}}}
+
+
+@pytest.mark.parametrize("option", ["levels", "where"])
+def test_a_misspelt_value_of_a_variable_is_refused_before_it_costs_a_try(bench, option):
+    phases = comparing(levels=["new", "basline"])
+    if option == "where":
+        phases["test"]["steps"]["gain"] = {"use": "mean", "x": "$eval/run.t.score", "where": {"system": "basline"}}
+    with pytest.raises(BadInput, match="No cell has `basline`") as error:
+        bench.register("p", phases, script=WRITES, kind="exploratory")
+    assert error.value.fix == "Did you mean `baseline`?"
 
 
 def test_a_column_that_only_the_run_finds_missing_comes_with_a_suggestion(bench):
