@@ -30,7 +30,8 @@ class Exploring(Authoring, Running):
         """Runs the command in a pinned copy of `folder`, as the next exploratory protocol of the series.
 
         It runs once for each combination of `sweep`'s values, which stand where it has `{name}`, or else follow it as
-        `name=value`. `data` are files that it opens without naming them, and that git ignores. `secrets` are
+        `name=value` or `--name value`, like its other options.
+        `data` are files that it opens without naming them, and that git ignores. `secrets` are
         variables of the environment whose values must stay off the record.
         """
         from lab.execution import early_worker

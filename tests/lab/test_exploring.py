@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -231,18 +232,25 @@ def test_only_runs_that_can_be_compared_are_drafted(project):
 
 def test_each_arm_runs_the_code_and_data_that_its_try_ran(project):
     line = ["seed=0", "train=data/train.csv"]
-    scaled = TRAIN.replace("rows = ", 'loss *= len(open(given["train"]).readlines())\nrows = ')
-    project.write("train.py", scaled)
     attempt(project, *line)
-    project.write("train.py", scaled.replace("loss *=", "loss *= 10 *"))
+    project.write("train.py", TRAIN + "# Never committed.")
     project.write("data/train.csv", rows(range(2)))
     attempt(project, *line)
     project.write("train.py", "raise SystemExit(1)")
     git(project, "commit", "-am", "Break it")
 
     [file] = project.lab.new(source="s-1", against="s-2", folder=project.folder / "drafts")
-    status = project.lab.run(project.lab.register(file).id)
-    assert status.phases["compare"].cells["main"].metrics["gain.difference"].value == pytest.approx((6 - 30) * 1.03)
+    project.lab.register(file)
+
+    def given(protocol, phase):
+        plan = project.lab.journal.read(lambda state: state.plan(protocol))
+        cell = next(cell for one, cell in plan.cells() if one.name == phase)
+        names = re.findall(r"\$((?:code|train)_?)", str(cell.steps[0].options))
+        return {name.rstrip("_"): plan.inputs[name].files for name in names}
+
+    winner, baseline = given("confirm-s-1", "winner"), given("confirm-s-1", "baseline")
+    assert (winner, baseline) == (given("s-1", "explore"), given("s-2", "explore"))
+    assert {name for name in winner if winner[name] != baseline[name]} == {"code", "train"}
 
     with pytest.raises(BadInput, match="exists already") as caught:
         project.lab.new(source="s-1", folder=file.parent)

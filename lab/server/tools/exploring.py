@@ -20,7 +20,7 @@ class Try(Tool):
     command: list[str]
     folder: str
     sweep: dict[str, list[str]] = {}
-    """Each value replaces {name} in the command, or is added as name=value."""
+    """Each value replaces {name} in the command, or is added as an option."""
     data: list[str] = []
     """Files that it opens unnamed."""
     secrets: list[str] = []
