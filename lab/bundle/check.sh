@@ -24,7 +24,7 @@ while entry=$(printf 'ledger/%04d/%02d/%08d.json' $((seq / 10000)) $((seq / 100 
     '') fail "entry $seq breaks the chain" ;;
     key_rotated) trust "$entry" ;;
     # A large data file is stored only as the pieces that its listing names.
-    registered) sed -E 's/"files":\{[^}]*\},"first_row":[0-9]+,"folder":false,"kind":"data",("listing":")/\1/g' "$entry" |
+    registered) sed -E 's/"files":\{[^}]*\},"first_row":[0-9]+,"folder":false,("hidden":\[("([^"\\]|\\.)*",?)*\],)?"kind":"data",("listing":")/\4/g' "$entry" |
       grep -Eo '"files":\{[^}]*\},"(first_row|folder)"|"rows":\{"count":[^}]*|"listing":"[^"]*"' || true ;;
     run_started) grep -o '"environment":"[^"]*"' "$entry" ;;
     *_finished | run_ended | witnessed) grep -Eo '"(sha256|log|proof|certificate)":"[^"]*"|"files":\{[^}]*' "$entry" || true ;;
