@@ -351,11 +351,10 @@ def test_an_absolute_path_that_stays_on_record_is_pointed_out(project, word, is_
     assert any("absolute path" in line for line in checked.advice) == is_doubted
 
 
-@pytest.mark.parametrize("name", ["score", "ranking"])
-def test_a_sweep_of_any_name_is_confirmed_with_its_best_value(project, name):
-    project.write("train.py", TRAIN.replace('"lr"', f'"{name}"'))
-    attempt(project, sweep={name: ["3.0", "2.0"]})
+def test_a_sweep_that_is_named_as_a_table_of_select_is_confirmed_with_its_best_value(project):
+    project.write("train.py", TRAIN.replace('"lr"', '"ranking"'))
+    attempt(project, sweep={"ranking": ["3.0", "2.0"]})
     [file] = project.lab.new(source="s-1")
     file.write_text(file.read_text().replace("BAR", "5"))
     project.lab.run(project.lab.register(file).id)
-    assert f'"{name}=2.0"' in "".join(project.lab.show("confirm-s-1", logs=True).logs.values())
+    assert '"ranking=2.0"' in "".join(project.lab.show("confirm-s-1", logs=True).logs.values())

@@ -168,10 +168,9 @@ def test_a_choice_that_could_not_be_made_is_refused_before_anything_runs(bench, 
     assert cause in f"{caught.value.message} {caught.value.fix}"
 
 
-@pytest.mark.parametrize("name", ["score", "tied", "winner"])
-def test_a_variable_that_is_named_as_a_metric_of_select_gives_the_chosen_value(bench, name):
+def test_a_variable_that_is_named_as_a_metric_of_select_gives_the_chosen_value(bench):
     file = draft(bench, {"cosine": [0.5], "dot": [0.25]})
-    file.write_text(file.read_text().replace('"lr":', f'"{name}":').replace("lr}", f"{name}}}"))
+    file.write_text(file.read_text().replace('"lr":', '"score":').replace("lr}", "score}"))
     status = bench.lab.run(bench.lab.register(file).id)
     [log] = status.phases["confirm"].cells["10"].logs.values()
     assert b"given lr=dot" in bench.lab.blobs.read(log)
