@@ -44,23 +44,26 @@ class Question:
         settings = tuple((name, str(command.env[name])) for name in _CHOOSING if name in command.env)
         return cls(launch, code_of(command), placed, settings)
 
-    def ask(self, folder: Path, confine: Confine | None = None) -> Interpreter:
+    def ask(self, folder: Path, confine: Confine | None = None, *, packages: bool = True) -> Interpreter:
+        """Listing `packages` takes most of the time. Without it they are listed only to judge an installed copy."""
         modules = PinnedModules(path for _, path in self.code)
         imported = modules.imported()
-        if not (answer := self._probe(sorted((modules.names() | imported) - self.placed), folder, confine)):
+        if not (answer := self._probe(sorted((modules.names() | imported) - self.placed), folder, confine, packages)):
             return Interpreter(None, ())
         unpinned = []
         for name, location in ((name, Path(found)) for name, found in answer["found"].items() if found):
             if modules.holds(location):
                 continue
             original, live = modules.original_of(location), not is_installed(location)
+            if original and not (live or packages):
+                return self.ask(folder, confine)
             if original and (live or (name in answer["local"] and modules.differs(original, location))):
                 raise self._refusal(name, location, original)
             unpinned += [name] * (live and name in imported)
         about = {"python": answer["python"], "packages": answer["packages"]}
-        return Interpreter(about if self.launch.certain else None, tuple(unpinned))
+        return Interpreter(about if packages and self.launch.certain else None, tuple(unpinned))
 
-    def _probe(self, names: list[str], folder: Path, confine: Confine | None) -> dict[str, Any] | None:
+    def _probe(self, names: list[str], folder: Path, confine: Confine | None, packages: bool) -> dict[str, Any] | None:
         """None if it cannot answer, as one before Python 3.8."""
         launch, environment = self.launch, dict(self.settings)
         line = [launch.interpreter, *launch.flags, "-c", _PROBE.read_text()]
@@ -68,7 +71,7 @@ class Question:
             line, environment = confine(line, environment, folder), {}
         else:
             environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | environment
-        asked = {"names": names, "start": launch.start, "search_path": launch.search_path}
+        asked = {"names": names, "start": launch.start, "search_path": launch.search_path, "packages": packages}
         return answer_of(line, asked, folder, environment)
 
     def _refusal(self, name: str, location: Path, original: Path) -> InputError:
@@ -116,4 +119,4 @@ def examine(command: CommandOptions) -> Interpreter:
 def _ask_once(question: Question) -> Interpreter:
     """No answer grows stale, since each check of a protocol copies its code to a new folder."""
     with TemporaryDirectory() as folder:
-        return question.ask(Path(folder))
+        return question.ask(Path(folder), packages=False)

@@ -44,7 +44,7 @@ def constant(state: State, reference: str) -> Constant:
     values = list(dict.fromkeys(value for key, value in settings if key == name[1:]))
     if not values:
         fix = suggest(name, [*dict.fromkeys(f"${key}" for key, _ in settings), "seeds", "cells", "rows"])
-        fix += " A value that `select` chose is a setting of the phase that chose it, under its name there."
+        fix += " A chosen value is a setting of the phase that chose it, under its name there."
         raise Refused("claim", f"`{citation}` has no setting `{name}`.", fix)
     if len(values) > _MOST_LISTED:
         raise Refused("claim", f"`{name}` has over {_MOST_LISTED} values in `{citation}`.", "Name one cell.")

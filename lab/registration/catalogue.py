@@ -1,5 +1,7 @@
 """Finds instruments by entry point, and pins them."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout, suppress
@@ -7,13 +9,16 @@ from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from instruments import InputError, Instrument
 from instruments.data.identity import hash_bytes
 from instruments.errors import suggest
-from lab.schema.events import Pins
-from lab.schema.plan import InstrumentPin
 from lab.schema.value import digest
+
+if TYPE_CHECKING:  # Every worker loads this module, and needs neither.
+    from lab.schema.events import Pins
+    from lab.schema.plan import InstrumentPin
 
 GROUP = "prereg_lab.instruments"
 

@@ -110,7 +110,7 @@ class Pinner:
         if is_for_secrets(source):
             raise InputError(
                 f"{source.name} is named as a file of secrets is, and what is pinned is published with a bundle.",
-                "Set them in the environment, and name each under the step's `secrets` or with `lab try --secret`. "
+                "Set them in the environment, and name each under the step's `secrets`, or with a try's `--secret`. "
                 "If it holds none, rename it.",
             )
         copy = self.scratch / name / source.name

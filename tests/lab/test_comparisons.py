@@ -98,8 +98,8 @@ def test_the_template_confirms_one_candidate_and_reports_the_other(bench):
     claim = bench.claim("confirmed", "compare-systems/compare/careful")
     assert claim.state == "shipped"
     assert claim.statements[0].findings[0].sentence == (
-        "On questions.csv, with candidate careful, the mean paired difference between `score` where system is careful "
-        "and where it is baseline (across `id` and `seed`) is above 0."
+        "On questions.csv, with candidate careful, scored by exact_match against `answer`, the mean paired difference "
+        "between `score` where system is careful and where it is baseline (across `id` and `seed`) is above 0."
     )
 
 

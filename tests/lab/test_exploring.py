@@ -336,7 +336,7 @@ def test_a_secret_is_passed_by_name_and_never_in_a_file(project, monkeypatch):
     project.write(".env", "DOOR=correcthorse\n")
     with pytest.raises(BadInput, match="named as a file of secrets") as caught:
         attempt(project, "--env-file", ".env")
-    assert "lab try --secret" in caught.value.fix and not project.lab.status().protocols
+    assert "a try's `--secret`" in caught.value.fix and not project.lab.status().protocols
     monkeypatch.setenv("DOOR", "correcthorse")
     project.write("train.py", f"{TRAIN}print('It is', os.environ['DOOR'])")
     done = project.cli("try", "--series", "s", "--secret", "DOOR", "--", *PYTHON, cwd=project.folder)

@@ -6,7 +6,6 @@ import json
 import platform
 import re
 import sys
-from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote
@@ -29,6 +28,8 @@ def location(name: str) -> str | None:
 
 def installed(search_path: list[str]) -> tuple[dict[str, str], list[str]]:
     """Each package's version, and the modules that were installed from a folder of this machine."""
+    from importlib.metadata import distributions
+
     versions: dict[str, str] = {}
     local: set[str] = set()
     for package in distributions(path=search_path):
@@ -44,7 +45,8 @@ def installed(search_path: list[str]) -> tuple[dict[str, str], list[str]]:
 if __name__ == "__main__":
     asked = json.load(sys.stdin)
     python = f"{platform.python_implementation()} {platform.python_version()}"
-    packages, local = installed(asked["search_path"] + sys.path)  # First, since it imports more as it goes.
+    # First, since it imports more as it goes.
+    packages, local = installed(asked["search_path"] + sys.path) if asked["packages"] else ({}, [])
     sys.path[:0] = asked["start"] + asked["search_path"]
     found = {name: location(name) for name in asked["names"]}
     print("\n" + json.dumps({"python": python, "packages": packages, "local": local, "found": found}))
